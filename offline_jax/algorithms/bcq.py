@@ -1,0 +1,159 @@
+"""Batch-constrained Q-learning (Fujimoto, Meger and Precup 2019, arXiv 1812.02900).
+
+A conditional VAE proposes actions like the data's, a perturbation network moves each a little,
+and twin critics rank them.
+"""
+
+import chex
+import jax
+import jax.numpy as jnp
+import optax
+from flax import struct
+from jax import Array
+
+from offline_jax.algorithms import common
+from offline_jax.algorithms.common import Metrics, Params, Trainable, apply, init_network, q_value, q_values
+from offline_jax.batch import Batch
+from offline_jax.networks.gaussian import standard_normal
+from offline_jax.networks.mlp import MLP
+from offline_jax.settings import static, traced
+
+BATCH_SIZE = 100
+LATENTS_PER_ACTION = 2
+LOG_STD_RANGE = (-4.0, 15.0)  # from the authors' code; the paper gives none
+
+
+class Hyper(common.Hyper):
+    hidden_sizes: tuple[int, ...] = static((400, 300), low=1)  # of the perturbation network and each critic
+    vae_hidden_sizes: tuple[int, ...] = static((750, 750), low=1)  # of the encoder and the decoder
+    vae_loss: str = static("code", choices=("code", "paper"))  # see `vae_loss`
+    num_candidates: int = static(10, low=1)  # actions compared in the backup
+    num_policy_candidates: int = static(100, low=1)  # and when acting: the authors' code; the paper has 10
+    max_perturbation: float = traced(0.05)  # Phi, as a share of half the action range
+    min_weight: float = traced(0.75, high=1)  # lambda, the weight of the lower critic in the backup
+    latent_limit: float = traced(0.5)  # sampled latents are clipped to plus or minus this
+    vae_rate: float = traced(1e-3)  # Adam's step sizes
+    critic_rate: float = traced(1e-3)
+    actor_rate: float = traced(1e-3)
+
+    def encoder(self, latent_size: int) -> MLP:
+        return self.network(2 * latent_size, self.vae_hidden_sizes)
+
+    def decoder(self, latent_size: int) -> MLP:
+        return self.network(latent_size // LATENTS_PER_ACTION, self.vae_hidden_sizes)
+
+
+class State(struct.PyTreeNode):
+    vae: Trainable
+    critics: Trainable
+    actor: Trainable  # the perturbation network, xi
+    target_critics: Params
+    target_actor: Params
+    policy_noise: Array  # fixed, so that the policy is deterministic
+
+
+def init(key: Array, example: Batch, hyper: Hyper) -> State:
+    encoder_key, decoder_key, critic_key, actor_key, noise_key = jax.random.split(key, 5)
+    observations, actions = example.observations, example.actions
+    latent_size = LATENTS_PER_ACTION * actions.shape[-1]
+    latents = jnp.zeros((len(actions), latent_size))
+    vae = {
+        "encoder": init_network(hyper.encoder(latent_size), encoder_key, observations, actions),
+        "decoder": init_network(hyper.decoder(latent_size), decoder_key, observations, latents),
+    }
+    critics = common.init_critics(critic_key, example, hyper)
+    actor = init_network(hyper.network(actions.shape[-1]), actor_key, observations, actions)
+    return State(
+        vae=Trainable.create(vae),
+        critics=Trainable.create(critics),
+        actor=Trainable.create(actor),
+        target_critics=critics,
+        target_actor=actor,
+        policy_noise=standard_normal(noise_key, (hyper.num_policy_candidates, 1, latent_size)),
+    )
+
+
+def decode(decoder: Params, observations: Array, latents: Array, hyper: Hyper) -> Array:
+    return jnp.tanh(apply(hyper.decoder(latents.shape[-1]), decoder, observations, latents))
+
+
+def propose(decoder: Params, observations: Array, noise: Array, hyper: Hyper) -> Array:
+    """Actions like the data's, from standard normal noise."""
+    return decode(decoder, observations, jnp.clip(noise, -hyper.latent_limit, hyper.latent_limit), hyper)
+
+
+def perturb(actor: Params, observations: Array, actions: Array, hyper: Hyper) -> Array:
+    shift = jnp.tanh(apply(hyper.network(actions.shape[-1]), actor, observations, actions))
+    return jnp.clip(actions + hyper.max_perturbation * shift, -1, 1)
+
+
+def vae_loss(vae: Params, batch: Batch, noise: Array, hyper: Hyper) -> tuple[Array, Metrics]:
+    """Mean squared error + mean KL / 2 in the authors' code.
+
+    The paper sums the squared error over the action's d dimensions, so its KL weighs d times less.
+    """
+    outputs = apply(hyper.encoder(noise.shape[-1]), vae["encoder"], batch.observations, batch.actions)
+    mean, log_std = jnp.split(outputs, 2, axis=-1)
+    log_std = jnp.clip(log_std, *LOG_STD_RANGE)
+    decoded = decode(vae["decoder"], batch.observations, mean + jnp.exp(log_std) * noise, hyper)
+    chex.assert_equal_shape([decoded, batch.actions])
+    reconstruction = jnp.mean((decoded - batch.actions) ** 2)
+    kl = jnp.mean(0.5 * (mean**2 + jnp.exp(2 * log_std) - 1) - log_std)
+    reconstruction_weight = batch.actions.shape[-1] if hyper.vae_loss == "paper" else 1
+    return reconstruction_weight * reconstruction + kl / 2, {"reconstruction": reconstruction, "kl": kl}
+
+
+def backup(state: State, batch: Batch, noise: Array, hyper: Hyper) -> Array:
+    """y = r + gamma max_i [lambda min_j Q'_j + (1 - lambda) max_j Q'_j](s', a_i)."""
+    proposals = propose(state.vae.params["decoder"], batch.next_observations, noise, hyper)
+    candidates = perturb(state.target_actor, batch.next_observations, proposals, hyper)
+    q = q_values(state.target_critics, batch.next_observations, candidates, hyper)
+    blended = hyper.min_weight * q.min(axis=0) + (1 - hyper.min_weight) * q.max(axis=0)
+    return common.bellman_target(batch, blended.max(axis=0), hyper)
+
+
+def critic_loss(critics: Params, batch: Batch, target: Array, hyper: Hyper) -> tuple[Array, Metrics]:
+    errors, metrics = common.bellman_errors(q_values(critics, batch.observations, batch.actions, hyper), target)
+    return errors.sum(axis=0).mean(), metrics
+
+
+def actor_loss(actor: Params, state: State, batch: Batch, noise: Array, hyper: Hyper) -> tuple[Array, None]:
+    """-Q_1(s, a + xi(s, a)), with a from the VAE."""
+    proposals = propose(state.vae.params["decoder"], batch.observations, noise, hyper)
+    actions = perturb(actor, batch.observations, proposals, hyper)
+    return -q_value(state.critics.params[0], batch.observations, actions, hyper).mean(), None
+
+
+def update(state: State, batch: Batch, key: Array, hyper: Hyper, step: Array) -> tuple[State, Metrics]:
+    rows, action_size = batch.actions.shape
+    noise = standard_normal(key, (2 + hyper.num_candidates, rows, LATENTS_PER_ACTION * action_size))
+
+    vae, vae_metrics = state.vae.descend(vae_loss, hyper.vae_rate, batch, noise[0], hyper)
+    state = state.replace(vae=vae)
+    target = backup(state, batch, noise[2:], hyper)
+    critics, critic_metrics = state.critics.descend(critic_loss, hyper.critic_rate, batch, target, hyper)
+    state = state.replace(critics=critics)
+    actor, _ = state.actor.descend(actor_loss, hyper.actor_rate, state, batch, noise[1], hyper)
+    state = state.replace(
+        actor=actor,
+        target_critics=optax.incremental_update(critics.params, state.target_critics, hyper.target_rate),
+        target_actor=optax.incremental_update(actor.params, state.target_actor, hyper.target_rate),
+    )
+    return state, critic_metrics | vae_metrics
+
+
+def policy_params(state: State) -> Params:
+    return {
+        "decoder": state.vae.params["decoder"],
+        "actor": state.actor.params,
+        "critic": state.critics.params[0],
+        "noise": state.policy_noise,
+    }
+
+
+def act(params: Params, observations: Array, hyper: Hyper) -> Array:
+    """The best perturbed proposal by Q_1."""
+    proposals = propose(params["decoder"], observations, params["noise"], hyper)
+    candidates = perturb(params["actor"], observations, proposals, hyper)
+    best = q_value(params["critic"], observations, candidates, hyper).argmax(axis=0)
+    return jnp.take_along_axis(candidates, best[None, :, None], axis=0)[0]

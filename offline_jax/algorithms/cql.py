@@ -1,0 +1,169 @@
+"""Conservative Q-learning (Kumar et al. 2020, arXiv 2006.04779).
+
+Soft actor-critic, with a penalty on the gap between Q at sampled actions and Q at the data's.
+"""
+
+import functools
+import math
+
+import jax
+import jax.numpy as jnp
+import optax
+from flax import struct
+from jax import Array
+
+from offline_jax import backend
+from offline_jax.algorithms import common, penalty
+from offline_jax.algorithms.common import Metrics, Params, Trainable, apply, q_value, q_values
+from offline_jax.batch import Batch
+from offline_jax.networks.gaussian import SquashedGaussian, standard_normal
+from offline_jax.settings import static, traced
+
+BATCH_SIZE = 256
+LOG_MULTIPLIER_LIMIT = math.log(1e6)
+
+
+class Hyper(common.Hyper):
+    penalty_weight: float = traced(5.0)  # w
+    num_actions: int = static(10)  # from each of the penalty's three distributions; 0 leaves plain SAC
+    gradient: str = static("sampled", choices=("sampled", "exact"))  # of the penalty
+    gradient_draws: int = static(2, low=1)  # actions per state that the sampled gradient differentiates
+    lagrange: bool = static(False)  # tune a multiplier on w, to hold the gap at `gap_threshold`
+    gap_threshold: float = traced(5.0, low=-math.inf)  # in scaled rewards
+    backup_actions: int = static(1, low=1)  # the backup takes the best of these; 10 is the "max backup"
+    backup_entropy: bool = static(False)  # add SAC's entropy bonus to the backup
+    warm_start_steps: int = static(0)  # for this long the actor clones the data, while the critics train
+    # The action box fills this much of the tanh's range. At 1 the policy can never reach a bound,
+    # and the critics learn to tell it from saturated data by that alone.
+    action_margin: float = traced(0.8, low=0.1, high=1)
+    initial_temperature: float = traced(1.0, low=1e-8)
+    entropy_per_dimension: float = traced(-1.0, low=-math.inf)  # what the temperature aims for
+    critic_rate: float = traced(3e-4)  # Adam's step sizes
+    actor_rate: float = traced(3e-4)
+    temperature_rate: float = traced(3e-4)
+    lagrange_rate: float = traced(3e-4)
+
+
+class State(struct.PyTreeNode):
+    critics: Trainable
+    actor: Trainable
+    log_temperature: Trainable
+    log_multiplier: Trainable
+    target_critics: Params
+
+
+def init(key: Array, example: Batch, hyper: Hyper) -> State:
+    critic_key, actor_key = jax.random.split(key)
+    critics = common.init_critics(critic_key, example, hyper)
+    actor = common.init_network(hyper.network(2 * example.actions.shape[-1]), actor_key, example.observations)
+    return State(
+        critics=Trainable.create(critics),
+        actor=Trainable.create(actor),
+        log_temperature=Trainable.create(jnp.log(hyper.initial_temperature)),
+        log_multiplier=Trainable.create(jnp.zeros(())),
+        target_critics=critics,
+    )
+
+
+def distribution(actor: Params, observations: Array, hyper: Hyper) -> SquashedGaussian:
+    output_size = actor[f"Dense_{len(hyper.hidden_sizes)}"]["bias"].shape[-1]
+    return SquashedGaussian.from_outputs(apply(hyper.network(output_size), actor, observations))
+
+
+def backup(state: State, batch: Batch, next_policy: SquashedGaussian, noise: Array, hyper: Hyper) -> Array:
+    """y = r + gamma min_j max_i Q'_j(s', a_i), with a_i from pi(.|s')."""
+    actions, log_densities = next_policy.sample(noise)
+    q = q_values(state.target_critics, batch.next_observations, actions, hyper)
+    if hyper.backup_entropy:
+        q -= jnp.exp(state.log_temperature.params) * log_densities
+    return common.bellman_target(batch, q.max(axis=1).min(axis=0), hyper)
+
+
+def critic_terms(critic: Params, batch: Batch, candidates: penalty.Candidates, hyper: Hyper) -> tuple[Array, Array]:
+    """Q(s, a) at the data's actions, and the soft maximum of Q(s, .)."""
+    q = functools.partial(q_value, critic, batch.observations, hyper=hyper)
+    if hyper.num_actions == 0:
+        return (q(batch.actions),) * 2
+    if hyper.gradient == "exact":
+        return penalty.exact_soft_maximum(q, batch.actions, candidates)
+    return penalty.sampled_soft_maximum(q, batch.actions, candidates, hyper.gradient_draws)
+
+
+def critic_loss(
+    critics: Params, batch: Batch, target: Array, candidates: penalty.Candidates, weight: Array, hyper: Hyper
+) -> tuple[Array, Metrics]:
+    """The sum over critics of (Q(s, a) - y)^2 + w (soft maximum - Q(s, a))."""
+    terms = [critic_terms(critic, batch, candidates, hyper) for critic in critics]
+    q, soft_maximum = map(jnp.stack, zip(*terms, strict=True))
+    errors, metrics = common.bellman_errors(q, target)
+    gap = soft_maximum - q
+    return (errors + weight * gap).sum(axis=0).mean(), metrics | {"gap": gap.mean()}
+
+
+def actor_loss(
+    actor: Params, state: State, batch: Batch, noise: Array, step: Array, hyper: Hyper
+) -> tuple[Array, Array]:
+    """temperature log pi(a|s) - min_j Q_j(s, a), and the entropy. A warm start puts log pi(data) for Q."""
+    policy = distribution(actor, batch.observations, hyper)
+    actions, log_densities = policy.sample(noise)
+
+    def value() -> Array:
+        return q_values(state.critics.params, batch.observations, actions, hyper).min(axis=0)
+
+    def likelihood() -> Array:
+        return policy.log_density(batch.actions)
+
+    gain = jax.lax.cond(step < hyper.warm_start_steps, likelihood, value) if hyper.warm_start_steps else value()
+    return jnp.mean(jnp.exp(state.log_temperature.params) * log_densities - gain), -log_densities.mean()
+
+
+def dual_loss(log_multiplier: Array, slack: Array) -> tuple[Array, None]:
+    """Shrinks a constraint's multiplier while the constraint has slack, and grows it otherwise."""
+    return log_multiplier * slack, None
+
+
+def update(state: State, batch: Batch, key: Array, hyper: Hyper, step: Array) -> tuple[State, Metrics]:
+    batch = batch._replace(actions=hyper.action_margin * batch.actions)
+    noise_key, candidate_key = jax.random.split(key)
+    noise = standard_normal(noise_key, (1 + hyper.backup_actions, *batch.actions.shape))
+    policy = distribution(state.actor.params, batch.observations, hyper)
+    next_policy = distribution(state.actor.params, batch.next_observations, hyper)
+
+    target = backup(state, batch, next_policy, noise[1:], hyper)
+    candidates = penalty.draw_candidates(candidate_key, policy, next_policy, hyper.num_actions)
+    weight = hyper.penalty_weight * jnp.exp(state.log_multiplier.params)
+    gradients, metrics = common.mean_over_pieces(
+        functools.partial(jax.grad(critic_loss, has_aux=True), state.critics.params, weight=weight, hyper=hyper),
+        backend.num_pieces(len(target), 3 * hyper.num_actions * (2 if hyper.gradient == "exact" else 1)),
+        batch,
+        target,
+        candidates,
+    )
+    critics = state.critics.step(gradients, hyper.critic_rate)
+    state = state.replace(critics=critics)
+    actor, entropy = state.actor.descend(actor_loss, hyper.actor_rate, state, batch, noise[0], step, hyper)
+
+    spare_entropy = entropy - hyper.entropy_per_dimension * batch.actions.shape[-1]
+    log_temperature, _ = state.log_temperature.descend(dual_loss, hyper.temperature_rate, spare_entropy)
+    if hyper.lagrange:
+        dual, _ = state.log_multiplier.descend(dual_loss, hyper.lagrange_rate, hyper.gap_threshold - metrics["gap"])
+        limited = jnp.clip(dual.params, -LOG_MULTIPLIER_LIMIT, LOG_MULTIPLIER_LIMIT)
+        state = state.replace(log_multiplier=dual.replace(params=limited))
+    state = state.replace(
+        actor=actor,
+        log_temperature=log_temperature,
+        target_critics=optax.incremental_update(critics.params, state.target_critics, hyper.target_rate),
+    )
+    return state, metrics | {
+        "entropy": entropy,
+        "temperature": jnp.exp(log_temperature.params),
+        "weight": weight,
+    }
+
+
+def policy_params(state: State) -> Params:
+    return {"actor": state.actor.params}
+
+
+def act(params: Params, observations: Array, hyper: Hyper) -> Array:
+    return jnp.tanh(distribution(params["actor"], observations, hyper).mean) / hyper.action_margin

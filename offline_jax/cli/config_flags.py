@@ -1,0 +1,83 @@
+"""Turns `--config=FILE_OR_ALGORITHM --config.KEY=VALUE ...` into a config."""
+
+import argparse
+import runpy
+import traceback
+from pathlib import Path
+from typing import Any
+
+from absl import flags
+from flax.traverse_util import flatten_dict
+from ml_collections import ConfigDict
+from ml_collections.config_flags.tuple_parser import TupleParser
+
+from offline_jax import settings
+from offline_jax.algorithms import ALGORITHMS
+from offline_jax.config import RunSettings, default_config, make_plan
+from offline_jax.console import say
+from offline_jax.errors import InputError, first_line
+
+PREFIX = "config."
+PARSERS: dict[type, Any] = {
+    int: flags.IntegerParser(),
+    float: flags.FloatParser(),
+    str: flags.ArgumentParser(),
+    tuple: TupleParser(),
+}
+
+
+def config_from_flags(name: str, overrides: list[str]) -> ConfigDict:
+    base = default_config(name) if name in ALGORITHMS else _run_file(Path(name).expanduser())
+    make_plan(base)
+    # The algorithm decides which other keys exist, so it is read first.
+    peek = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    peek.add_argument("--config.algorithm", dest="algorithm", default=base.get("algorithm", RunSettings.algorithm))
+    config = _with_algorithm(base, peek.parse_known_args(overrides)[0].algorithm)
+    config.update_from_flattened_dict(_parse(overrides, _flat(config)))
+    return config
+
+
+def _run_file(path: Path) -> ConfigDict:
+    if not path.is_file():
+        raise InputError(f"--config={path} is neither a file nor an algorithm ({', '.join(ALGORITHMS)}).")
+    try:
+        return ConfigDict(runpy.run_path(str(path))["get_config"]())
+    except Exception as error:  # the user's own code
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
+        where = f"{path}, line {lines[-1]}" if lines else f"{path} must define get_config(), returning a config"
+        raise InputError(f"{where}: {first_line(error)}") from error
+
+
+def _with_algorithm(base: ConfigDict, algorithm: str) -> ConfigDict:
+    """The algorithm's defaults, with whatever `base` changed from its own algorithm's."""
+    config = default_config(algorithm)
+    old_defaults, known = _flat(default_config(base.get("algorithm", RunSettings.algorithm))), _flat(config)
+    changed = {key: value for key, value in _flat(base).items() if value != old_defaults[key]}
+    if dropped := changed.keys() - known.keys():
+        say(f"{algorithm} has no {', '.join(sorted(dropped))}, so the config file's value is left out.")
+    config.update_from_flattened_dict({key: changed[key] for key in changed.keys() & known.keys()})
+    return config
+
+
+def _parse(overrides: list[str], current: dict[str, Any]) -> dict[str, Any]:
+    parsed = flags.FlagValues()
+    for key, value in current.items():
+        if isinstance(value, bool):
+            flags.DEFINE_boolean(PREFIX + key, None, key, parsed)
+        else:
+            flags.DEFINE(PARSERS[type(value)], PREFIX + key, None, key, parsed)
+    try:
+        _, *strays = parsed(["offline-jax", *overrides])
+    except flags.UnrecognizedFlagError as error:
+        if not error.flagname.startswith(PREFIX):
+            raise InputError(f"Unknown flag --{error.flagname}. Config keys are set as --config.KEY=VALUE.") from None
+        raise settings.unknown_key(error.flagname.removeprefix(PREFIX), list(current)) from None
+    except (flags.Error, SyntaxError) as error:
+        raise InputError(f"Cannot read {first_line(error)}") from None
+    if strays:
+        raise InputError(f"Unexpected argument {strays[0]!r}. Config keys are set as --config.KEY=VALUE.")
+    return {key: parsed[PREFIX + key].value for key in current if parsed[PREFIX + key].present}
+
+
+def _flat(config: ConfigDict) -> dict[str, Any]:
+    return flatten_dict(config.to_dict(), sep=".")

@@ -1,0 +1,1 @@
+"""Behaviour policies and the built-in datasets that they produce."""

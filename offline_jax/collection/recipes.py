@@ -1,0 +1,76 @@
+"""The built-in datasets, `builtin/TASK/BEHAVIOUR[-ROWS]-v0`, which are rolled out on first use."""
+
+import re
+import zlib
+from collections.abc import Iterator
+from typing import NamedTuple, Self
+
+import gymnasium
+import numpy as np
+from filelock import FileLock
+from minari.storage import get_dataset_path
+
+from offline_jax.collection.behaviours import BEHAVIOURS, TASKS, weights_path
+from offline_jax.console import progress_bar
+from offline_jax.data.dataset import Episode
+from offline_jax.data.layout import Layout
+from offline_jax.data.minari_writer import write_minari
+from offline_jax.deployment.policy import load_policy
+from offline_jax.errors import InputError
+from offline_jax.evaluation.rollouts import roll_out
+
+NAMESPACE = "builtin/"
+MAX_ROWS = 10_000_000
+NUM_ENVS = 16
+
+
+class Recipe(NamedTuple):
+    task: str
+    behaviour: str
+    rows: int  # at least so many, in whole episodes
+
+    @classmethod
+    def parse(cls, dataset_id: str) -> Self:
+        match = re.fullmatch(NAMESPACE + r"(\w+)/([a-z]+)(?:-([1-9]\d*))?-v0", dataset_id)
+        if not match or match[1] not in TASKS or match[2] not in BEHAVIOURS:
+            tasks, behaviours = ",".join(TASKS), ",".join(BEHAVIOURS)
+            raise InputError(f"The built-in datasets are {NAMESPACE}{{{tasks}}}/{{{behaviours}}}[-ROWS]-v0.")
+        rows = int(match[3] or BEHAVIOURS[match[2]].rows)
+        if rows > MAX_ROWS:
+            raise InputError(f"A built-in dataset has at most {MAX_ROWS:,} rows.")
+        return cls(match[1], match[2], rows)
+
+    def episodes(self) -> Iterator[Episode]:
+        """The same episodes every time, up to the simulator's and the processor's rounding."""
+        behaviour = BEHAVIOURS[self.behaviour]
+        envs = [gymnasium.make(TASKS[self.task].env) for _ in range(NUM_ENVS)]
+        layout = Layout.of(envs[0].observation_space.sample(), leading_axes=0)
+        policy = load_policy(weights_path(self.task, behaviour.policy)) if behaviour.policy else None
+        rng = np.random.default_rng(zlib.crc32(f"{self.task}/{self.behaviour}".encode()))
+        actor = behaviour.actor(policy, envs[0].action_space.sample().size, rng)
+        rows = 0
+        with progress_bar(f"Collecting {self.task} {self.behaviour}", self.rows, "steps") as bar:
+            while True:
+                for episode in roll_out(envs, actor, rng.integers(2**31, size=NUM_ENVS).tolist(), layout):
+                    yield episode
+                    bar.update(min(len(episode.rewards), self.rows - rows))
+                    rows += len(episode.rewards)
+                    if rows >= self.rows:
+                        return
+
+
+def ensure_collected(dataset_id: str) -> None:
+    """Rolls a recipe out under Minari's root, unless it is there already."""
+    recipe, folder = Recipe.parse(dataset_id), get_dataset_path(dataset_id)
+    if (folder / "data").exists():
+        return
+    behaviour = BEHAVIOURS[recipe.behaviour]
+    metadata = {
+        "dataset_id": dataset_id,
+        "algorithm_name": "SAC" if behaviour.policy else "uniformly random",
+        "description": f"Collected by offline_jax with {behaviour}.",
+    }
+    # Runs that start together wait for one collection.
+    with FileLock(folder.with_name(f".{folder.name}.lock")):
+        if not (folder / "data").exists():
+            write_minari(folder, recipe.episodes(), gymnasium.make(TASKS[recipe.task].env), metadata)

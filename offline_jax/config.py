@@ -1,0 +1,86 @@
+"""A run's config: its keys, their defaults, and their checks."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from offline_jax import backend, settings
+from offline_jax.algorithms import get_algorithm
+from offline_jax.algorithms.common import Hyper
+from offline_jax.errors import InputError
+from offline_jax.settings import static
+
+
+@dataclasses.dataclass(frozen=True)
+class RunSettings:
+    algorithm: str = static("bcq")
+    dataset: str = static("builtin/hopper/imperfect-v0")  # any string that `load_dataset` takes
+    env: str = static("")  # the Gymnasium id to evaluate in; empty means the dataset's own, if it is here
+    steps: int = static(50_000, low=1, high=2**31 - 1)  # updates per member
+    batch_size: int = static(256, low=1)  # each algorithm brings its own default
+    seed: int = static(0, high=2**31 - 1)
+    num_seeds: int = static(1, low=1)  # members, with the seeds `seed`, `seed + 1`, ...
+    eval_every: int = static(5_000, low=1)  # the last step is evaluated too
+    eval_episodes: int = static(10)  # 0 means no rollouts
+    eval_max_steps: int = static(0)  # an episode's time limit; 0 means the environment's own, or else 1,000
+    log_every: int = static(200, low=1)  # the most updates in a compiled block, and in a row of metrics.csv
+    precision: str = static("auto", choices=("auto", "float32", "bfloat16"))  # of hidden layers' products
+
+
+@dataclasses.dataclass(frozen=True)
+class ScalingSettings:
+    observations: bool = static(True)  # standardise each column
+    rewards: bool = static(True)  # multiply by one positive factor
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """A config that has passed its checks."""
+
+    run: RunSettings
+    scaling: ScalingSettings
+    agent: Hyper
+
+    @property
+    def seeds(self) -> range:
+        return range(self.run.seed, self.run.seed + self.run.num_seeds)
+
+    def to_dict(self) -> dict[str, Any]:
+        return settings.values(self.run) | {name: settings.values(getattr(self, name)) for name in SECTIONS}
+
+
+SECTIONS = ("scaling", "agent")
+
+
+def default_config(algorithm: str = "bcq") -> ConfigDict:
+    """Every key with its default. The config is locked, so a misspelt key fails where it is set."""
+    module = get_algorithm(algorithm)
+    run = RunSettings(algorithm=algorithm, batch_size=module.BATCH_SIZE)
+    return ConfigDict(Plan(run, ScalingSettings(), module.Hyper()).to_dict()).lock()
+
+
+def make_plan(config: ConfigDict | Mapping[str, Any]) -> Plan:
+    """Checks a config, fills in the keys that it leaves out, and resolves `precision`."""
+    if not isinstance(config, ConfigDict | Mapping):
+        raise InputError(f"A config must be a ConfigDict or a dict, not {config!r}. Start from default_config().")
+    values = config.to_dict() if isinstance(config, ConfigDict) else dict(config)
+    sections = {name: values.pop(name, {}) for name in SECTIONS}
+    for name, section in sections.items():
+        if not isinstance(section, ConfigDict | Mapping):
+            raise InputError(f"Config key {name!r} must hold settings ({name}.KEY), not {section!r}.")
+    name = values.get("algorithm", RunSettings.algorithm)
+    algorithm = get_algorithm(name)
+    run = settings.build(RunSettings, {"batch_size": algorithm.BATCH_SIZE} | values)
+    if run.precision == "auto":
+        run = dataclasses.replace(run, precision="bfloat16" if backend.gains_from_bfloat16() else "float32")
+    try:
+        agent = settings.build(algorithm.Hyper, sections["agent"], "agent.")
+    except InputError as error:
+        raise InputError(f"{error} For {name}'s keys, start from default_config({name!r}).") from None
+    return Plan(
+        run,
+        settings.build(ScalingSettings, sections["scaling"], "scaling."),
+        agent.replace(bfloat16=run.precision == "bfloat16"),
+    )

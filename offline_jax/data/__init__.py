@@ -1,0 +1,1 @@
+"""On the host: datasets, their readers, scaling and the replay buffer."""

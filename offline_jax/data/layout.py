@@ -1,0 +1,93 @@
+"""How a structured observation becomes one row of numbers."""
+
+import dataclasses
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from offline_jax.errors import InputError, first_line
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """The name and shape of each part of an observation, in the row's order. A plain array is named "".
+
+    Dict keys are sorted, because files and spaces do not agree on any other order.
+    """
+
+    parts: tuple[tuple[str, tuple[int, ...]], ...]
+
+    @classmethod
+    def of(cls, observations: Any, leading_axes: int) -> Self:
+        parts = tuple((name, array.shape[leading_axes:]) for name, array in _arrays(observations))
+        for name, shape in parts:
+            if len(shape) >= 3 or (len(shape) == 2 and min(shape) >= 32):
+                what = f"Observation {name!r}" if name else "An observation"
+                raise InputError(f"{what} has shape {shape}. Images are not supported; use features instead.")
+        # A lone number is a vector of one, or a batch of them could not be told from one vector.
+        return cls((("", (1,)),) if parts == (("", ()),) else parts)
+
+    @classmethod
+    def from_json(cls, parts: list[Any]) -> Self:
+        return cls(tuple((name, tuple(shape)) for name, shape in parts))
+
+    @property
+    def size(self) -> int:
+        return sum(math.prod(shape) for _, shape in self.parts)
+
+    def flatten(self, observations: Any) -> np.ndarray:
+        """[..., size] in float32, from observations with any leading axes."""
+        arrays = dict(_arrays(observations))
+        if "" in arrays and arrays[""].shape[-1:] == (self.size,):
+            return arrays[""]  # flat already
+        if arrays.keys() != dict(self.parts).keys():
+            raise self._mismatch(arrays)
+        columns = []
+        for name, shape in self.parts:
+            array = arrays[name]
+            leading = array.shape[: array.ndim - len(shape)]
+            if leading + shape != array.shape:
+                raise self._mismatch(arrays)
+            columns.append(array.reshape(*leading, math.prod(shape)))
+        if len({column.shape[:-1] for column in columns}) > 1:
+            raise self._mismatch(arrays)
+        return columns[0] if len(columns) == 1 else np.concatenate(columns, axis=-1)
+
+    def stack(self, observations: Any) -> np.ndarray:
+        """[rows, size], from observations with one leading axis. Here a column of numbers is clear."""
+        if not isinstance(observations, Mapping | tuple) and np.ndim(observations) == 1:
+            observations = np.reshape(observations, (-1, 1))
+        return self.flatten(observations)
+
+    def __str__(self) -> str:
+        return ", ".join(f"{name} {shape}".strip() for name, shape in self.parts)
+
+    def _mismatch(self, arrays: dict[str, np.ndarray]) -> InputError:
+        found = Layout(tuple((name, array.shape) for name, array in arrays.items()))
+        return InputError(f"Expected observations of shape {self}, one or a batch, but got {found}.")
+
+
+def as_numbers(values: Any, name: str) -> np.ndarray:
+    """`values` in float32. What overflows becomes infinite, for the caller's check to find."""
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise InputError(f"The rows of {name} differ in length: {first_line(error)}") from error
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{name} must hold numbers, not text or objects (dtype {array.dtype}).")
+    with np.errstate(over="ignore"):
+        return array.astype(np.float32, copy=False)
+
+
+def _arrays(value: Any, name: str = "") -> Iterator[tuple[str, np.ndarray]]:
+    if isinstance(value, Mapping):
+        children = [(key, value[key]) for key in sorted(value)]
+    elif isinstance(value, tuple):
+        children = list(enumerate(value))
+    else:
+        yield name, as_numbers(value, f"observations {name}".strip())
+        return
+    for key, child in children:
+        yield from _arrays(child, f"{name}/{key}" if name else str(key))

@@ -1,0 +1,83 @@
+"""The map between the user's units and those that the networks see."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from offline_jax.data.dataset import Bounds, Dataset
+
+# About what a good MuJoCo policy earns in its best steps, so published settings keep their meaning.
+LARGE_REWARD = 5.0
+ROWS_PER_SUM = 16_384
+
+
+class Scaling(NamedTuple):
+    """Standardises observations, maps the action box onto [-1, 1], and multiplies rewards.
+
+    Rewards are never shifted: where episodes terminate, that would change the best policy.
+    The methods take numpy and JAX arrays alike.
+    """
+
+    observation_mean: Any
+    observation_factor: Any  # 0 for a constant column, which has no scale and teaches nothing
+    action_low: Any
+    action_high: Any
+    reward_factor: Any
+
+    @classmethod
+    def identity(cls, observation_size: int, action_bounds: Bounds) -> Self:
+        """Leaves observations and rewards as they are."""
+        zeros, ones = np.zeros(observation_size, np.float32), np.ones(observation_size, np.float32)
+        return cls(zeros, ones, *action_bounds, np.float32(1))
+
+    @classmethod
+    def fit(
+        cls,
+        dataset: Dataset,
+        action_bounds: Bounds | None = None,
+        observations: bool = True,
+        rewards: bool = True,
+    ) -> Self:
+        """Measures the data. An action bound that is not declared is the data's own extreme."""
+        low, high = action_bounds or dataset.action_bounds
+        low = np.where(np.isfinite(low), low, np.minimum(dataset.actions.min(axis=0), high))
+        high = np.where(np.isfinite(high), high, np.maximum(dataset.actions.max(axis=0), low))
+        scaling = cls.identity(dataset.observations.shape[1], (low, high))
+        if observations:
+            mean, factor = standardisation(dataset.observations)
+            scaling = scaling._replace(observation_mean=mean, observation_factor=factor)
+        if rewards:
+            scaling = scaling._replace(reward_factor=_reward_factor(dataset.rewards))
+        return scaling
+
+    def scale_observations(self, observations: Any) -> Any:
+        return (observations - self.observation_mean) * self.observation_factor
+
+    def scale_actions(self, actions: Any) -> Any:
+        half_range = (self.action_high - self.action_low) / 2
+        centred = actions - (self.action_low + half_range)
+        return (centred * _reciprocal(half_range)).clip(-1, 1)
+
+    def unscale_actions(self, actions: Any) -> Any:
+        half_range = (self.action_high - self.action_low) / 2
+        return (self.action_low + half_range + half_range * actions).clip(self.action_low, self.action_high)
+
+
+def standardisation(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's mean, and 1 over its standard deviation (0 if it is constant)."""
+    mean = columns.mean(axis=0, dtype=np.float64)
+    pieces = np.split(columns, range(ROWS_PER_SUM, len(columns), ROWS_PER_SUM))
+    std = np.sqrt(sum(np.square(piece - mean).sum(axis=0) for piece in pieces) / len(columns))
+    return mean.astype(np.float32), _reciprocal(std.astype(np.float32))
+
+
+def _reward_factor(rewards: np.ndarray) -> np.float32:
+    # The percentile hardly moves with the data's quality. The root mean square takes over when the
+    # rewards that matter are rarer than that.
+    sizes = np.abs(rewards, dtype=np.float64)
+    large = max(np.percentile(sizes, 99), np.sqrt(np.mean(sizes**2)))
+    return np.float32(LARGE_REWARD / large if large > 0 else 1)
+
+
+def _reciprocal(values: np.ndarray) -> np.ndarray:
+    return np.divide(1, values, out=np.zeros_like(values), where=values > np.finfo(np.float32).tiny)

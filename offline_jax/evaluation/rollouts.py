@@ -1,0 +1,48 @@
+"""Episodes in several environments at once, with one call of the policy per step."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from offline_jax.data.dataset import Episode
+from offline_jax.data.layout import Layout
+
+Actor = Callable[[np.ndarray], np.ndarray]  # [rows, observation] -> [rows, action]
+
+
+def roll_out(envs: Sequence[gymnasium.Env], actor: Actor, seeds: Sequence[int], layout: Layout) -> list[Episode]:
+    """One whole episode in each environment. Each must have a time limit."""
+    starts = [env.reset(seed=int(seed))[0] for env, seed in zip(envs, seeds, strict=True)]
+    observations = [[_row(start, layout)] for start in starts]
+    actions: list[list[np.ndarray]] = [[] for _ in envs]
+    rewards: list[list[Any]] = [[] for _ in envs]
+    terminated = [False] * len(envs)
+    action_shape = envs[0].action_space.shape or ()
+
+    running = list(range(len(envs)))
+    while running:
+        chosen = actor(np.stack([observations[index][-1] for index in running]))
+        for index, action in zip(tuple(running), chosen, strict=True):
+            observation, reward, terminated[index], truncated, _ = envs[index].step(action.reshape(action_shape))
+            observations[index].append(_row(observation, layout))
+            actions[index].append(action)
+            rewards[index].append(reward)
+            if terminated[index] or truncated:
+                running.remove(index)
+    return [
+        Episode(np.stack(seen), np.stack(done), np.array(earned, np.float64), bool(ended))
+        for seen, done, earned, ended in zip(observations, actions, rewards, terminated, strict=True)
+    ]
+
+
+def episode_returns(envs: Sequence[gymnasium.Env], actor: Actor, seed: int, layout: Layout) -> np.ndarray:
+    """The return in each environment. The same `seed` gives the same starting states."""
+    seeds = np.random.SeedSequence(seed).generate_state(len(envs)).tolist()
+    return np.array([episode.rewards.sum() for episode in roll_out(envs, actor, seeds, layout)])
+
+
+def _row(observation: Any, layout: Layout) -> np.ndarray:
+    # A copy, because some environments reuse their observation's memory.
+    return layout.flatten(np.atleast_1d(observation) if np.isscalar(observation) else observation).flatten()
