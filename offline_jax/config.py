@@ -55,10 +55,10 @@ SECTIONS = ("scaling", "agent")
 
 
 def default_config(algorithm: str = "bcq") -> ConfigDict:
-    """Every key with its default. The config is locked, so a misspelt key fails where it is set."""
+    """Every key with its default. `train` refuses any other key."""
     module = get_algorithm(algorithm)
     run = RunSettings(algorithm=algorithm, batch_size=module.BATCH_SIZE)
-    return ConfigDict(Plan(run, ScalingSettings(), module.Hyper()).to_dict()).lock()
+    return ConfigDict(Plan(run, ScalingSettings(), module.Hyper()).to_dict())
 
 
 def make_plan(config: ConfigDict | Mapping[str, Any]) -> Plan:

@@ -41,7 +41,7 @@ def write_arrays(path: Path, header: Mapping[str, Any], arrays: Mapping[str, Any
 
 
 def read_arrays(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    with _reading(path), np.lib.npyio.NpzFile(path, allow_pickle=False) as file:
+    with _reading(path), path.open("rb") as raw, np.lib.npyio.NpzFile(raw, allow_pickle=False) as file:
         return _unstamp(file["header"].item()), {name: file[name] for name in file if name != "header"}
 
 

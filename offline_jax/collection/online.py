@@ -50,7 +50,7 @@ def train_online(
                 scaled = rng.uniform(-1, 1, shape)
             else:
                 scaled = np.asarray(_explore(*on_device, observations, rng.standard_normal(shape)))
-            actions = scaling.unscale_actions(scaled)
+            actions = scaling.unscale_actions(scaled).astype(space.dtype)
             next_observations, rewards, terminated, truncated, _ = envs.step(actions)
             buffer.add(observations, actions, rewards, next_observations, terminated)
             ended = terminated | truncated

@@ -102,7 +102,7 @@ def assemble(
     `is_last` marks each episode's last row. `lacks_next` marks the last rows whose next observation
     was not logged: a termination needs none, but a time limit does.
     """
-    columns = {
+    columns: dict[str, Any] = {
         "observations": observations,
         "actions": actions,
         "rewards": rewards,

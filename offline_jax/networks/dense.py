@@ -73,7 +73,7 @@ class Dense(nn.Module):
 
         dtype = jnp.bfloat16 if self.bfloat16 else jnp.float32
         bias = self.param("bias", uniform, (self.features,))
-        shares = []
+        shares: list[Array] = []
         for index, part in enumerate(inputs):
             kernel = self.param(f"kernel_{index}", uniform, (part.shape[-1], self.features))
             rows = product(part.reshape(-1, part.shape[-1]), kernel, dtype)

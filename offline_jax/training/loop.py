@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -32,8 +31,8 @@ class Learner:
         """One member per entry of `hypers` and `seeds`. The `hypers` may differ in traced settings."""
         self.algorithm, self.buffer, self.batch_size = algorithm, buffer, batch_size
         self.step = 0
-        self._hyper = jax.tree.map(lambda *values: jnp.asarray(np.float32(values)), *hypers)
-        self._seeds = jnp.asarray(np.uint32(seeds))
+        self._hyper = jax.tree.map(lambda *values: jax.device_put(np.array(values, np.float32)), *hypers)
+        self._seeds = jax.device_put(np.array(seeds, np.uint32))
         self._programs: dict[int, Any] = {}
         # A buffer that is still filling stays on the host, as does one too large for the device.
         is_resident = len(buffer) == len(buffer.rows) and backend.fits_on_device(buffer.rows.nbytes)

@@ -1,0 +1,67 @@
+"""Tiny problems and small settings for the tests."""
+
+import gymnasium
+import numpy as np
+
+import offline_jax
+from offline_jax.algorithms import get_algorithm
+from offline_jax.config import make_plan
+from offline_jax.training.loop import Learner
+
+
+class TargetEnv(gymnasium.Env):
+    """The best action, in [0, 100], is 50 + 40 times the first observation. It never terminates."""
+
+    def __init__(self, bonus=0.0):
+        self.observation_space = gymnasium.spaces.Box(-1, 1, (2,))
+        self.action_space = gymnasium.spaces.Box(0, 100, (1,))
+        self.bonus = bonus
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self._observe(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        reward = target_reward(self.state, action) + self.bonus
+        return self._observe(), reward, False, False, {}
+
+    def _observe(self):
+        self.state = self.np_random.uniform(-1, 1, 2).astype(np.float32)
+        return self.state
+
+
+def target_reward(observations, actions):
+    return -(((actions[..., 0] - 50 - 40 * observations[..., 0]) / 50) ** 2)
+
+
+def target_arrays(rows=1000, seed=0):
+    """A log of uniformly random actions in `TargetEnv`."""
+    rng = np.random.default_rng(seed)
+    observations, actions = rng.uniform(-1, 1, (rows + 1, 2)), rng.uniform(0, 100, (rows, 1))
+    return {
+        "observations": observations[:-1],
+        "actions": actions,
+        "rewards": target_reward(observations[:-1], actions),
+        "next_observations": observations[1:].copy(),
+        "terminations": np.zeros(rows, bool),
+        "truncations": np.arange(rows) % 5 == 4,
+    }
+
+
+def small_config(algorithm, **changes):
+    """`changes` spell a dot as two underscores."""
+    config = offline_jax.default_config(algorithm)
+    config.update(steps=20, batch_size=64, eval_every=10, eval_episodes=2, precision="float32")
+    config.agent.hidden_sizes = (32, 32)
+    if "vae_hidden_sizes" in config.agent:
+        config.agent.vae_hidden_sizes = (32, 32)
+    config.update_from_flattened_dict({key.replace("__", "."): value for key, value in changes.items()})
+    return config
+
+
+def make_learner(config, arrays):
+    plan = make_plan(config)
+    buffer = offline_jax.ReplayBuffer.from_dataset(offline_jax.load_dataset(arrays))
+    hypers = [plan.agent] * len(plan.seeds)
+    return Learner(get_algorithm(config.algorithm), hypers, plan.seeds, buffer, config.batch_size)

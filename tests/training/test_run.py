@@ -1,0 +1,130 @@
+import json
+
+import numpy as np
+import pytest
+from filelock import FileLock
+from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
+
+import offline_jax
+from offline_jax import InputError, train
+from offline_jax.algorithms import ALGORITHMS
+from offline_jax.errors import DivergenceError
+from offline_jax.evaluation.environments import make_environments
+from offline_jax.evaluation.rollouts import episode_returns
+from offline_jax.training.trainer import Trainer
+from tests.helpers import small_config, target_arrays
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.name != ".lock"}
+
+
+@pytest.fixture(scope="module")
+def config():
+    return small_config("cql", env="Target-v0", steps=25, eval_every=10, log_every=5, seed=3, num_seeds=2)
+
+
+@pytest.fixture(scope="module")
+def result(config, tmp_path_factory):
+    return train(config, target_arrays(), tmp_path_factory.mktemp("run"))
+
+
+def test_the_run_folder(config, result):
+    dataset = offline_jax.load_dataset(target_arrays())
+    stored, summary = (json.loads((result.workdir / name).read_text()) for name in ("config.json", "summary.json"))
+    assert stored["agent"]["penalty_weight"] == 5 and stored["dataset_fingerprint"] == dataset.fingerprint()
+    assert stored["about"]["versions"]["jax"] and stored["format_version"] == 1
+    assert summary["dataset_return"] == pytest.approx(dataset.rewards.sum() / 200)
+    assert summary["updates_per_second"] > 0 and summary["compile_seconds"] > 0
+    assert_array_equal(result.metrics["step"][:, 0], [5, 10, 15, 20, 25])
+    assert_array_equal(np.isfinite(result.metrics["return"][:, 1]), [False, True, False, True, True])
+    assert result.metrics["return"][-1].tolist() == summary["returns"] == result.returns
+    with Image.open(result.workdir / "curves.png") as picture:
+        assert picture.width > 500
+
+
+def test_the_reported_return_is_the_saved_policys(result):
+    dataset = offline_jax.load_dataset(target_arrays())
+    envs = make_environments("Target-v0", dataset, 2)
+    assert episode_returns(envs, result.policy(1), 4, dataset.layout).mean() == result.returns[1]
+
+
+def test_the_same_run_again_reports_its_result(config, result):
+    before = contents(result.workdir)
+    assert train(config, target_arrays(), result.workdir) == result
+    assert contents(result.workdir) == before
+
+
+def test_another_runs_folder_is_refused_untouched(config, result):
+    before = contents(result.workdir)
+    with pytest.raises(InputError, match="holds another run: its seed is 3, not 4"):
+        train(config.to_dict() | {"seed": 4}, target_arrays(), result.workdir)
+    with pytest.raises(InputError, match="holds another run: its dataset_fingerprint"):
+        train(config, target_arrays(seed=1), result.workdir)
+    with FileLock(result.workdir / ".lock"), pytest.raises(InputError, match="Another process"):
+        train(config, target_arrays(), result.workdir)
+    assert contents(result.workdir) == before
+
+
+@pytest.mark.parametrize("name", ["metrics.csv", "config.json"])
+def test_the_users_own_files_are_not_overwritten(config, tmp_path, name):
+    (tmp_path / name).write_text("{}")
+    with pytest.raises(InputError, match=name):
+        train(config, target_arrays(), tmp_path)
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, "{}")]
+
+
+def test_an_interrupted_run_starts_over(config, result, tmp_path, monkeypatch):
+    def interrupt(_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Trainer, "_evaluate_and_save", interrupt)
+        train(config, target_arrays(), tmp_path)
+    train(config, target_arrays(), tmp_path)
+    assert (tmp_path / "metrics.csv").read_text() == (result.workdir / "metrics.csv").read_text()
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_a_change_of_units_changes_nothing(algorithm, tmp_path):
+    arrays = target_arrays()
+    converted = arrays | {name: arrays[name] * [1000, 0.01] + [273, 0] for name in arrays if "observations" in name}
+    converted |= {"actions": arrays["actions"] / 100 - 3, "rewards": arrays["rewards"] * 1e5}
+    first, second = (
+        train(small_config(algorithm), data, tmp_path / name) for name, data in (("a", arrays), ("b", converted))
+    )
+    assert first.returns == []
+    actions = first.policy()(arrays["observations"][:20]) / 100 - 3
+    assert_allclose(second.policy()(converted["observations"][:20]), actions, atol=1e-4)
+    assert_allclose(second.metrics["q"], first.metrics["q"] * 1e5, rtol=1e-3)
+    assert_allclose(second.metrics["td_error"], first.metrics["td_error"] * 1e10, rtol=1e-3)
+
+
+def test_divergence_stops_the_run_and_saves_no_policy(tmp_path):
+    with pytest.raises(DivergenceError, match="Member 0 turned NaN or infinite by step 10"):
+        train(small_config("cql", agent__critic_rate=1e30), target_arrays(), tmp_path)
+    assert not (tmp_path / "policies").exists() and not (tmp_path / "summary.json").exists()
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"stepz": 1}, "Unknown config key 'stepz'. Did you mean 'steps'"),
+        ({"agent": {"discont": 0.9}}, "Did you mean 'agent.discount'"),
+        ({"algorithm": "bcq"}, r"Unknown config key 'agent.*default_config\('bcq'\)"),
+        ({"algorithm": "sarsa"}, "Unknown algorithm 'sarsa'"),
+        ({"steps": 0}, "'steps' must be a whole number from 1"),
+        ({"agent": {"discount": float("nan")}}, "'agent.discount' must be a finite number from 0 to 1"),
+        ({"agent": {"hidden_sizes": ()}}, "tuple of whole numbers"),
+        ({"precision": "half"}, "one of auto, float32, bfloat16"),
+        ({"env": "Pendulum-v1"}, r"Pendulum-v1 does not fit the data.*\(3,\).*\(2,\)"),
+        ({"env": "MountainCar-v0"}, "does not fit the data: its action space is Discrete"),
+        ({"env": "MountainCarContinuous-v0"}, "logged actions lie outside its action space"),
+        ({"env": "Nowhere-v0"}, "Cannot make the environment Nowhere-v0"),
+    ],
+)
+def test_bad_configs_are_refused_before_anything_is_written(config, tmp_path, changes, message):
+    with pytest.raises(InputError, match=message):
+        train(config.to_dict() | changes, target_arrays(), tmp_path / "run")
+    assert not (tmp_path / "run").exists()
