@@ -32,10 +32,10 @@ def _backward(dtype: DTypeLike, operands: tuple[Array, Array], cotangent: Array)
         return input_cotangent, _contract("r,ri->i", cotangent[:, 0], inputs, dtype)[:, None]
     if dtype == jnp.float32:
         return input_cotangent, _contract("ri,ro->io", inputs, cotangent, dtype)
-    # XLA's CPU kernel for bfloat16 takes no transposed left operand, and falls back to float32.
-    # Casting the flattened array keeps XLA from folding this transpose into the product.
-    transposed = inputs.T.ravel().astype(dtype).reshape(inputs.shape[::-1])
-    return input_cotangent, _contract("ir,ro->io", transposed, cotangent, dtype)
+    # XLA's CPU kernel for bfloat16 takes no transposed left operand. With the transpose folded into
+    # the product, that runs in float32 or, under `vmap`, fails. A row of padding keeps them apart.
+    transposed = jnp.pad(inputs.T.astype(dtype), ((0, 1), (0, 0)))
+    return input_cotangent, _contract("ir,ro->io", transposed, cotangent, dtype)[:-1]
 
 
 product.defvjp(_forward, _backward)

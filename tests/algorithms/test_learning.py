@@ -29,7 +29,7 @@ def chain_arrays(episodes=400):
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_terminations_stop_the_bootstrap_and_time_limits_do_not(algorithm, precision):
-    config = small_config(algorithm, precision=precision, agent__discount=0.5, **QUICK)
+    config = small_config(algorithm, precision=precision, num_seeds=2, agent__discount=0.5, **QUICK)
     if "action_margin" in config.agent:
         # With uniform data over the policy's whole range, the penalty leaves the fixed point alone.
         config.agent.update(action_margin=1.0, penalty_weight=1.0)

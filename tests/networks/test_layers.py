@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from offline_jax import backend
 from offline_jax.networks.dense import Dense, product
 from offline_jax.networks.gaussian import SquashedGaussian
 from tests.algorithms.reference import noise
@@ -35,3 +36,14 @@ def test_squashed_density_integrates_to_one():
 def test_squashed_density_survives_saturation():
     _, log_density = SquashedGaussian(jnp.array([50.0]), jnp.zeros(1)).sample(jnp.zeros(1))
     assert_allclose(log_density, -0.5 * np.log(2 * np.pi) + 100 - np.log(4), rtol=1e-6)
+
+
+@pytest.mark.parametrize("members", [1, 3])
+@pytest.mark.parametrize("sizes", [(256, 256, 256), (100, 400, 300), (1, 64, 64), (64, 1, 32), (7, 3, 5)])
+def test_bfloat16_gradients_run_compiled_for_any_number_of_members(members, sizes):
+    rows, width, outputs = sizes
+    gradients = jax.vmap(jax.grad(lambda x, w: jnp.square(product(x, w, jnp.bfloat16)).sum() / 2, (0, 1)))
+    compiled = jax.jit(gradients, compiler_options=backend.compiler_options())
+    of_inputs, of_kernel = compiled(jnp.ones((members, rows, width)), jnp.ones((members, width, outputs)))
+    assert_allclose(of_inputs, width * outputs)
+    assert_allclose(of_kernel, width * rows)
