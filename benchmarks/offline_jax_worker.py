@@ -9,13 +9,16 @@ import offline_jax
 from benchmarks.worker import make_arrays, serve
 from offline_jax.algorithms import get_algorithm
 from offline_jax.config import make_plan
+from offline_jax.data.samplers import Sampler
 from offline_jax.training.loop import Learner
 
 
 def main() -> None:
     plan = make_plan(json.loads(sys.argv[1]))
-    buffer = offline_jax.ReplayBuffer.from_dataset(offline_jax.load_dataset(make_arrays()))
-    learner = Learner(get_algorithm(plan.run.algorithm), [plan.agent], [0], buffer, plan.run.batch_size)
+    algorithm = get_algorithm(plan.run.algorithm)
+    sampler = Sampler(offline_jax.load_dataset(make_arrays()), plan.sampler)
+    buffer = sampler.fill_buffer(with_clusters=algorithm.USES_CLUSTERS)
+    learner = Learner(algorithm, [plan.agent], [0], buffer, plan.run.batch_size)
     serve(lambda count: jax.device_get(learner.advance(count)))
 
 

@@ -20,7 +20,11 @@ from benchmarks.worker import REPLY
 from offline_jax import backend
 
 OURS: dict[str, dict[str, dict[str, Any]]] = {
-    "cql": {"default": {}, "float32, exact gradient": {"precision": "float32", "agent": {"gradient": "exact"}}},
+    "cql": {
+        "default": {},
+        "rc_cql, default": {"algorithm": "rc_cql"},
+        "float32, exact gradient": {"precision": "float32", "agent": {"gradient": "exact"}},
+    },
     "bcq": {"default": {}, "float32": {"precision": "float32"}},
 }
 SECONDS_TO_SETTLE = 0.3  # a thread pool spins for a moment after its turn

@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from offline_jax.config import default_config
     from offline_jax.data.dataset import Dataset
     from offline_jax.data.replay_buffer import ReplayBuffer
+    from offline_jax.data.samplers import sampling_weights
     from offline_jax.deployment.policy import Policy, load_policy
     from offline_jax.errors import InputError
     from offline_jax.sources import load_dataset
@@ -22,6 +23,7 @@ __all__ = [
     "default_config",
     "load_dataset",
     "load_policy",
+    "sampling_weights",
     "train",
 ]
 
@@ -35,6 +37,7 @@ _MODULES = {
     "default_config": "config",
     "load_dataset": "sources",
     "load_policy": "deployment.policy",
+    "sampling_weights": "data.samplers",
     "train": "training.run",
 }
 

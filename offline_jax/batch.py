@@ -1,5 +1,6 @@
 """The rows that an update learns from."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from jax import Array
@@ -13,3 +14,4 @@ class Batch(NamedTuple):
     rewards: Array
     next_observations: Array
     continues: Array  # 0 after a termination; 1 otherwise, at a time limit too
+    extras: Mapping[str, Array]  # further numbers that the buffer keeps for each row

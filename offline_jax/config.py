@@ -9,6 +9,7 @@ from ml_collections import ConfigDict
 from offline_jax import backend, settings
 from offline_jax.algorithms import get_algorithm
 from offline_jax.algorithms.common import Hyper
+from offline_jax.data.samplers import SamplerSettings
 from offline_jax.errors import InputError
 from offline_jax.settings import static
 
@@ -41,6 +42,7 @@ class Plan:
 
     run: RunSettings
     scaling: ScalingSettings
+    sampler: SamplerSettings
     agent: Hyper
 
     @property
@@ -51,14 +53,14 @@ class Plan:
         return settings.values(self.run) | {name: settings.values(getattr(self, name)) for name in SECTIONS}
 
 
-SECTIONS = ("scaling", "agent")
+SECTIONS = ("scaling", "sampler", "agent")
 
 
 def default_config(algorithm: str = "bcq") -> ConfigDict:
     """Every key with its default. `train` refuses any other key."""
     module = get_algorithm(algorithm)
     run = RunSettings(algorithm=algorithm, batch_size=module.BATCH_SIZE)
-    return ConfigDict(Plan(run, ScalingSettings(), module.Hyper()).to_dict())
+    return ConfigDict(Plan(run, ScalingSettings(), SamplerSettings(module.SAMPLER), module.Hyper()).to_dict())
 
 
 def make_plan(config: ConfigDict | Mapping[str, Any]) -> Plan:
@@ -82,5 +84,6 @@ def make_plan(config: ConfigDict | Mapping[str, Any]) -> Plan:
     return Plan(
         run,
         settings.build(ScalingSettings, sections["scaling"], "scaling."),
+        settings.build(SamplerSettings, {"name": algorithm.SAMPLER, **sections["sampler"]}, "sampler."),
         agent.replace(bfloat16=run.precision == "bfloat16"),
     )

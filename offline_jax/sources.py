@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,11 +11,9 @@ import minari
 from numpy.typing import ArrayLike
 
 from offline_jax.collection import recipes
-from offline_jax.data import arrays, minari_reader
+from offline_jax.data import arrays, minari_reader, mixture
 from offline_jax.data.dataset import Dataset, checked_bounds
 from offline_jax.errors import InputError, first_line
-
-MINARI_ID = re.compile(r"\w[\w-]*(/\w[\w-]*)*-v\d+")
 
 
 def load_dataset(source: Any, *, action_bounds: tuple[ArrayLike, ArrayLike] | None = None) -> Dataset:
@@ -24,7 +21,7 @@ def load_dataset(source: Any, *, action_bounds: tuple[ArrayLike, ArrayLike] | No
 
     Args:
         source: a built-in or Minari id, a Minari folder or `MinariDataset`, an HDF5 file in D4RL's
-            layout, or a dict of arrays.
+            layout, a mixture such as `A@0.9+B@0.1`, or a dict of arrays.
         action_bounds: `(low, high)`, in place of the source's own.
     """
     if isinstance(source, Dataset):
@@ -54,8 +51,10 @@ def _read_named(name: str) -> Dataset:
         if not h5py.is_hdf5(path):
             raise InputError("It is not an HDF5 file. Load other formats yourself, and pass a dict of arrays.")
         return arrays.read_hdf5(path)
+    if parts := mixture.parse_mixture(name):
+        return mixture.mix([load_dataset(source) for source, _ in parts], [amount for _, amount in parts])
     if name.startswith(recipes.NAMESPACE):
         recipes.ensure_collected(name)
-    elif not MINARI_ID.fullmatch(name):
+    elif not minari_reader.MINARI_ID.fullmatch(name):
         raise InputError("There is no such file or folder, and a Minari id looks like mujoco/hopper/medium-v0.")
     return minari_reader.read_minari_id(name)

@@ -1,6 +1,7 @@
 """Tiny problems and small settings for the tests."""
 
 import gymnasium
+import h5py
 import numpy as np
 
 import offline_jax
@@ -49,6 +50,13 @@ def target_arrays(rows=1000, seed=0):
     }
 
 
+def write_hdf5(path, arrays):
+    with h5py.File(path, "w") as file:
+        for name, values in arrays.items():
+            file[name] = values
+    return path
+
+
 def small_config(algorithm, **changes):
     """`changes` spell a dot as two underscores."""
     config = offline_jax.default_config(algorithm)
@@ -62,6 +70,8 @@ def small_config(algorithm, **changes):
 
 def make_learner(config, arrays):
     plan = make_plan(config)
-    buffer = offline_jax.ReplayBuffer.from_dataset(offline_jax.load_dataset(arrays))
+    dataset = offline_jax.load_dataset(arrays)
+    equal_clusters = dict.fromkeys(["cluster_size", "state_cluster_size"], 1)
+    buffer = offline_jax.ReplayBuffer.from_dataset(dataset, extras=equal_clusters)
     hypers = [plan.agent] * len(plan.seeds)
     return Learner(get_algorithm(config.algorithm), hypers, plan.seeds, buffer, config.batch_size)

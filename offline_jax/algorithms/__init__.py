@@ -2,11 +2,11 @@
 
 from typing import cast
 
-from offline_jax.algorithms import bcq, cql
+from offline_jax.algorithms import bcq, cql, rc_cql
 from offline_jax.algorithms.common import Algorithm
 from offline_jax.errors import InputError
 
-ALGORITHMS = cast(dict[str, Algorithm], {"bcq": bcq, "cql": cql})
+ALGORITHMS = cast(dict[str, Algorithm], {"bcq": bcq, "cql": cql, "rc_cql": rc_cql})
 
 
 def get_algorithm(name: str) -> Algorithm:

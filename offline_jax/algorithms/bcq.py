@@ -19,6 +19,8 @@ from offline_jax.networks.mlp import MLP
 from offline_jax.settings import static, traced
 
 BATCH_SIZE = 100
+SAMPLER = "uniform"
+USES_CLUSTERS = False
 LATENTS_PER_ACTION = 2
 LOG_STD_RANGE = (-4.0, 15.0)  # from the authors' code; the paper gives none
 

@@ -36,7 +36,9 @@ class Algorithm(Protocol):
     """A module of pure functions for one member. The loop adds `jit`, `scan` and `vmap`."""
 
     Hyper: type[Hyper]
-    BATCH_SIZE: int
+    BATCH_SIZE: int  # its defaults for these two config keys
+    SAMPLER: str
+    USES_CLUSTERS: bool  # whether it reads the cluster sizes in `Batch.extras`
 
     def init(self, key: Array, example: Batch, hyper: Any) -> Any:
         """The whole training state, as one pytree."""

@@ -5,6 +5,7 @@ Soft actor-critic, with a penalty on the gap between Q at sampled actions and Q 
 
 import functools
 import math
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -20,6 +21,8 @@ from offline_jax.networks.gaussian import SquashedGaussian, standard_normal
 from offline_jax.settings import static, traced
 
 BATCH_SIZE = 256
+SAMPLER = "uniform"
+USES_CLUSTERS = False
 LOG_MULTIPLIER_LIMIT = math.log(1e6)
 
 
@@ -50,6 +53,23 @@ class State(struct.PyTreeNode):
     log_temperature: Trainable
     log_multiplier: Trainable
     target_critics: Params
+
+
+class RowWeights(NamedTuple):
+    """Where reduced-conservativeness CQL departs from CQL. Each is [rows]."""
+
+    loss: Array  # multiplies the row's critic and actor losses
+    penalty: Array  # multiplies w
+    delta: Array  # the penalty's data term is (1 + delta) Q(s, a)
+
+
+def equal_weights(batch: Batch) -> RowWeights:
+    ones = jnp.ones_like(batch.rewards)
+    return RowWeights(loss=ones, penalty=ones, delta=jnp.zeros_like(ones))
+
+
+def with_margin(batch: Batch, hyper: Hyper) -> Batch:
+    return batch._replace(actions=hyper.action_margin * batch.actions)
 
 
 def init(key: Array, example: Batch, hyper: Hyper) -> State:
@@ -90,18 +110,25 @@ def critic_terms(critic: Params, batch: Batch, candidates: penalty.Candidates, h
 
 
 def critic_loss(
-    critics: Params, batch: Batch, target: Array, candidates: penalty.Candidates, weight: Array, hyper: Hyper
+    critics: Params,
+    batch: Batch,
+    rows: RowWeights,
+    target: Array,
+    candidates: penalty.Candidates,
+    weight: Array,
+    hyper: Hyper,
 ) -> tuple[Array, Metrics]:
-    """The sum over critics of (Q(s, a) - y)^2 + w (soft maximum - Q(s, a))."""
+    """The sum over critics of (Q(s, a) - y)^2 + w (soft maximum - (1 + delta) Q(s, a))."""
     terms = [critic_terms(critic, batch, candidates, hyper) for critic in critics]
     q, soft_maximum = map(jnp.stack, zip(*terms, strict=True))
     errors, metrics = common.bellman_errors(q, target)
     gap = soft_maximum - q
-    return (errors + weight * gap).sum(axis=0).mean(), metrics | {"gap": gap.mean()}
+    losses = errors + weight * rows.penalty * (gap - rows.delta * q)
+    return jnp.mean(rows.loss * losses.sum(axis=0)), metrics | {"gap": gap.mean()}
 
 
 def actor_loss(
-    actor: Params, state: State, batch: Batch, noise: Array, step: Array, hyper: Hyper
+    actor: Params, state: State, batch: Batch, rows: RowWeights, noise: Array, step: Array, hyper: Hyper
 ) -> tuple[Array, Array]:
     """temperature log pi(a|s) - min_j Q_j(s, a), and the entropy. A warm start puts log pi(data) for Q."""
     policy = distribution(actor, batch.observations, hyper)
@@ -114,7 +141,8 @@ def actor_loss(
         return policy.log_density(batch.actions)
 
     gain = jax.lax.cond(step < hyper.warm_start_steps, likelihood, value) if hyper.warm_start_steps else value()
-    return jnp.mean(jnp.exp(state.log_temperature.params) * log_densities - gain), -log_densities.mean()
+    losses = jnp.exp(state.log_temperature.params) * log_densities - gain
+    return jnp.mean(rows.loss * losses), -jnp.mean(rows.loss * log_densities)
 
 
 def dual_loss(log_multiplier: Array, slack: Array) -> tuple[Array, None]:
@@ -123,7 +151,13 @@ def dual_loss(log_multiplier: Array, slack: Array) -> tuple[Array, None]:
 
 
 def update(state: State, batch: Batch, key: Array, hyper: Hyper, step: Array) -> tuple[State, Metrics]:
-    batch = batch._replace(actions=hyper.action_margin * batch.actions)
+    return weighted_update(state, with_margin(batch, hyper), equal_weights(batch), key, hyper, step)
+
+
+def weighted_update(
+    state: State, batch: Batch, rows: RowWeights, key: Array, hyper: Hyper, step: Array
+) -> tuple[State, Metrics]:
+    """One update, on a batch whose actions have their margin."""
     noise_key, candidate_key = jax.random.split(key)
     noise = standard_normal(noise_key, (1 + hyper.backup_actions, *batch.actions.shape))
     policy = distribution(state.actor.params, batch.observations, hyper)
@@ -136,12 +170,13 @@ def update(state: State, batch: Batch, key: Array, hyper: Hyper, step: Array) ->
         functools.partial(jax.grad(critic_loss, has_aux=True), state.critics.params, weight=weight, hyper=hyper),
         backend.num_pieces(len(target), 3 * hyper.num_actions * (2 if hyper.gradient == "exact" else 1)),
         batch,
+        rows,
         target,
         candidates,
     )
     critics = state.critics.step(gradients, hyper.critic_rate)
     state = state.replace(critics=critics)
-    actor, entropy = state.actor.descend(actor_loss, hyper.actor_rate, state, batch, noise[0], step, hyper)
+    actor, entropy = state.actor.descend(actor_loss, hyper.actor_rate, state, batch, rows, noise[0], step, hyper)
 
     spare_entropy = entropy - hyper.entropy_per_dimension * batch.actions.shape[-1]
     log_temperature, _ = state.log_temperature.descend(dual_loss, hyper.temperature_rate, spare_entropy)

@@ -23,9 +23,21 @@ def main(argv: Sequence[str] | None = None) -> None:
     train.add_argument("--show", action="store_true", help="print every config key and its value, and stop")
     train.set_defaults(command=_train)
 
+    collect = commands.add_parser(
+        "collect",
+        help="write a built-in dataset, a mixture or any other source as a local Minari dataset",
+        epilog="example: offline-jax collect builtin/hopper/random-v0@0.9+builtin/hopper/expert-v0@0.1 --id=mix-v0",
+    )
+    collect.add_argument("source")
+    collect.add_argument("--id", help="the new Minari id; a built-in dataset has one already")
+    collect.set_defaults(command=_collect)
+
     args, overrides = parser.parse_known_args(argv)
+    args.overrides = overrides
+    if args.overrides and args.command is not _train:
+        parser.error(f"unrecognized arguments: {' '.join(args.overrides)}")
     try:
-        args.command(args, overrides)
+        args.command(args)
     except (InputError, DivergenceError, OSError) as error:
         sys.exit(f"Error: {error}")
     except KeyboardInterrupt:
@@ -33,9 +45,27 @@ def main(argv: Sequence[str] | None = None) -> None:
         sys.exit(130)
 
 
-def _train(args: argparse.Namespace, overrides: list[str]) -> None:
+def _train(args: argparse.Namespace) -> None:
     from offline_jax.cli.config_flags import config_from_flags
     from offline_jax.training.run import train
 
-    config = config_from_flags(args.config, overrides)
+    config = config_from_flags(args.config, args.overrides)
     print(config if args.show else train(config, workdir=args.workdir))
+
+
+def _collect(args: argparse.Namespace) -> None:
+    from minari.storage import get_dataset_path
+
+    from offline_jax.collection.recipes import NAMESPACE
+    from offline_jax.data.minari_reader import MINARI_ID
+    from offline_jax.data.minari_writer import save_as_minari
+    from offline_jax.sources import load_dataset
+
+    if not args.id and not MINARI_ID.fullmatch(args.source):
+        raise InputError("Name the new dataset, as in --id=mine/mix-v0.")
+    if args.id and args.id.startswith(NAMESPACE):
+        raise InputError(f"Ids under {NAMESPACE} belong to the built-in datasets. Choose another.")
+    dataset = load_dataset(args.source)
+    if args.id:
+        save_as_minari(dataset, args.id)
+    print(f"{dataset} is in {get_dataset_path(args.id or args.source)}")

@@ -64,13 +64,11 @@ def ensure_collected(dataset_id: str) -> None:
     recipe, folder = Recipe.parse(dataset_id), get_dataset_path(dataset_id)
     if (folder / "data").exists():
         return
-    behaviour = BEHAVIOURS[recipe.behaviour]
-    metadata = {
-        "dataset_id": dataset_id,
-        "algorithm_name": "SAC" if behaviour.policy else "uniformly random",
-        "description": f"Collected by offline_jax with {behaviour}.",
-    }
     # Runs that start together wait for one collection.
     with FileLock(folder.with_name(f".{folder.name}.lock")):
         if not (folder / "data").exists():
-            write_minari(folder, recipe.episodes(), gymnasium.make(TASKS[recipe.task].env), metadata)
+            env = gymnasium.make(TASKS[recipe.task].env)
+            description = f"Collected by offline_jax with {BEHAVIOURS[recipe.behaviour]}."
+            write_minari(
+                dataset_id, recipe.episodes(), (env.observation_space, env.action_space), env.spec, description
+            )

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import hashlib
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,6 +74,23 @@ class Dataset:
         is_last = np.zeros(len(self), bool)
         is_last[self.episode_ends - 1] = True
         return is_last & ~self.terminations
+
+    def has_whole_episodes(self) -> bool:
+        """Whether rows mostly start where the row before them in their episode ended. Shuffled ones do not."""
+        inner = np.flatnonzero(~(self.terminations | self.truncations))
+        inner = inner[:: len(inner) // 10_000 + 1]
+        joined = (self.next_observations[inner] == self.observations[inner + 1]).all(axis=1)
+        return bool(joined.sum() >= 0.9 * len(inner))
+
+    def episodes(self) -> Iterator[Episode]:
+        for end, length in zip(self.episode_ends, self.episode_lengths, strict=True):
+            rows = slice(end - length, end)
+            observations = np.concatenate([self.observations[rows], self.next_observations[end - 1 : end]])
+            if not np.array_equal(observations[1:], self.next_observations[rows]):
+                raise InputError(
+                    f"Rows {rows.start} to {end - 1} are no whole episode: they do not follow one another."
+                )
+            yield Episode(observations, self.actions[rows], self.rewards[rows], bool(self.terminations[end - 1]))
 
     def share_outside(self, bounds: Bounds) -> float:
         """The share of logged action values that these bounds would clip."""

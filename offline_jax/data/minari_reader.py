@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import json
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from offline_jax.data.dataset import Dataset, EnvRecord, assemble, checked_bound
 from offline_jax.data.layout import Layout, as_numbers
 from offline_jax.errors import InputError, first_line
 
+MINARI_ID = re.compile(r"\w[\w-]*(/\w[\w-]*)*-v\d+")
 # Minari takes about 0.5 ms to read an episode, so with more than this the arrays are kept beside it.
 EPISODES_WORTH_KEEPING = 2_000
 KEPT_ARRAYS = "offline_jax_arrays.npz"

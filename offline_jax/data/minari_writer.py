@@ -1,26 +1,58 @@
 """Writes a local Minari dataset, whole or not at all."""
 
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import gymnasium
 import minari
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 from minari.data_collector import EpisodeBuffer
 from minari.dataset.minari_storage import MinariStorage
+from minari.storage import get_dataset_path
 
 from offline_jax import storage
-from offline_jax.data.dataset import Episode
+from offline_jax.console import progress_bar
+from offline_jax.data.dataset import Dataset, Episode
+from offline_jax.data.minari_reader import MINARI_ID
+from offline_jax.errors import InputError
 
 
-def write_minari(folder: Path, episodes: Iterable[Episode], env: gymnasium.Env, metadata: dict[str, Any]) -> None:
-    """`metadata` holds Minari's own keys, `dataset_id` among them."""
-    with storage.staged(folder) as scratch:
+def write_minari(
+    dataset_id: str,
+    episodes: Iterable[Episode],
+    spaces: tuple[gymnasium.Space, gymnasium.Space],
+    spec: EnvSpec | None,
+    description: str,
+) -> None:
+    """`spaces` are the observations' and the actions'."""
+    with storage.staged(get_dataset_path(dataset_id)) as scratch:
         scratch.mkdir()
-        store = MinariStorage.new(scratch / "data", env.observation_space, env.action_space, env.spec)
-        store.update_metadata(metadata | {"minari_version": minari.__version__})
+        store = MinariStorage.new(scratch / "data", *spaces, spec)
+        about = {"dataset_id": dataset_id, "description": description, "minari_version": minari.__version__}
+        store.update_metadata(about)
         store.update_episodes(map(_buffer, episodes))
+
+
+def save_as_minari(dataset: Dataset, dataset_id: str) -> None:
+    """Writes a loaded dataset under a new id."""
+    if not MINARI_ID.fullmatch(dataset_id):
+        raise InputError(f"{dataset_id!r} is no Minari id. One looks like mine/hopper-mix-v0.")
+    if get_dataset_path(dataset_id).exists():
+        raise InputError(f"{get_dataset_path(dataset_id)} exists already. Choose another id, or delete it.")
+    [(name, shape), *others] = dataset.layout.parts
+    if name or others or len(shape) != 1:
+        raise InputError(f"Only vectors can be written as observations, and these have shape {dataset.layout}.")
+    spec = None
+    if (env := dataset.env) and not env.wrappers:
+        kwargs = dict(env.kwargs)
+        time_limit = kwargs.pop("max_episode_steps")
+        known = gymnasium.registry.get(env.id)
+        entry_point = known.entry_point if known and isinstance(known.entry_point, str) else None
+        spec = EnvSpec(env.id, entry_point, max_episode_steps=time_limit, kwargs=kwargs)
+    spaces = gymnasium.spaces.Box(-np.inf, np.inf, shape), gymnasium.spaces.Box(*dataset.action_bounds)
+    with progress_bar(f"Writing {dataset_id}", dataset.num_episodes, "episodes", dataset.episodes()) as episodes:
+        write_minari(dataset_id, episodes, spaces, spec, "Written by offline_jax.")
 
 
 def _buffer(episode: Episode) -> EpisodeBuffer:

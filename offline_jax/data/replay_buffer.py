@@ -1,7 +1,8 @@
 """The rows that training draws from, and their sampling weights."""
 
 import functools
-from typing import Any, Self
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
@@ -17,20 +18,51 @@ from offline_jax.errors import InputError
 ROWS_PER_COPY = 16_384  # scaling in pieces keeps its temporaries in the cache
 
 
+class RowFormat(NamedTuple):
+    """Where each column sits in a buffer's row."""
+
+    observation_size: int
+    action_size: int
+    extras: tuple[str, ...]
+
+    @property
+    def width(self) -> int:
+        return 2 * self.observation_size + self.action_size + 2 + len(self.extras)
+
+    def unpack(self, rows: Any) -> Any:
+        """Views rows, in numpy or JAX, as a `Batch`."""
+        actions_start = 2 * self.observation_size
+        rewards_start = actions_start + self.action_size
+        return Batch(
+            observations=rows[..., : self.observation_size],
+            next_observations=rows[..., self.observation_size : actions_start],
+            actions=rows[..., actions_start:rewards_start],
+            rewards=rows[..., rewards_start],
+            continues=rows[..., rewards_start + 1],
+            extras={name: rows[..., place] for place, name in enumerate(self.extras, rewards_start + 2)},
+        )
+
+
 class ReplayBuffer:
     """Scaled transitions in one float32 table, so that a drawn row is one read from memory."""
 
-    def __init__(self, capacity: int, scaling: Scaling) -> None:
+    def __init__(self, capacity: int, scaling: Scaling, extras: tuple[str, ...] = ()) -> None:
         self.scaling = scaling
-        self.sizes = len(scaling.observation_mean), len(scaling.action_low)
-        self.rows = np.zeros((capacity, 2 * self.sizes[0] + self.sizes[1] + 2), np.float32)
+        self.format = RowFormat(len(scaling.observation_mean), len(scaling.action_low), extras)
+        self.rows = np.zeros((capacity, self.format.width), np.float32)
         self.count = 0
         self.table: AliasTable | None = None
 
     @classmethod
-    def from_dataset(cls, dataset: Dataset, weights: ArrayLike | None = None, scaling: Scaling | None = None) -> Self:
-        """Each row is drawn in proportion to its weight; all alike by default."""
-        buffer = cls(len(dataset), scaling or Scaling.fit(dataset))
+    def from_dataset(
+        cls,
+        dataset: Dataset,
+        weights: ArrayLike | None = None,
+        scaling: Scaling | None = None,
+        extras: Mapping[str, np.ndarray] | None = None,
+    ) -> Self:
+        """Each row is drawn in proportion to its weight; all alike by default. `extras` ride along."""
+        buffer = cls(len(dataset), scaling or Scaling.fit(dataset), tuple(extras or ()))
         columns = (
             dataset.observations,
             dataset.actions,
@@ -40,6 +72,8 @@ class ReplayBuffer:
         )
         for start in range(0, len(dataset), ROWS_PER_COPY):
             buffer.add(*(column[start : start + ROWS_PER_COPY] for column in columns))
+        for name, column in (extras or {}).items():
+            buffer.format.unpack(buffer.rows).extras[name][:] = column
         if weights is not None:
             buffer.set_weights(weights)
         return buffer
@@ -59,7 +93,7 @@ class ReplayBuffer:
         end = self.count + len(rewards)
         if end > len(self.rows):
             raise InputError(f"The buffer has room for {len(self.rows):,} rows, not {end:,}.")
-        new = unpack(self.rows[self.count : end], self.sizes)
+        new = self.format.unpack(self.rows[self.count : end])
         new.observations[:] = self.scaling.scale_observations(observations)
         new.actions[:] = self.scaling.scale_actions(actions)
         new.rewards[:] = self.scaling.reward_factor * rewards
@@ -81,21 +115,7 @@ class ReplayBuffer:
 
     def sample(self, key: Array, size: int) -> Batch:
         """One batch, as numpy arrays."""
-        return unpack(self.rows[np.asarray(self.draw(key, size))], self.sizes)
-
-
-def unpack(rows: Any, sizes: tuple[int, int]) -> Any:
-    """Views a buffer's rows, in numpy or JAX, as a `Batch`."""
-    observation_size, action_size = sizes
-    actions_start = 2 * observation_size
-    rewards_start = actions_start + action_size
-    return Batch(
-        observations=rows[..., :observation_size],
-        next_observations=rows[..., observation_size:actions_start],
-        actions=rows[..., actions_start:rewards_start],
-        rewards=rows[..., rewards_start],
-        continues=rows[..., rewards_start + 1],
-    )
+        return self.format.unpack(self.rows[np.asarray(self.draw(key, size))])
 
 
 @functools.partial(jax.jit, static_argnames="size")

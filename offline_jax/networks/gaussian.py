@@ -36,6 +36,17 @@ class SquashedGaussian(NamedTuple):
         unsquashed = jnp.arctanh(jnp.clip(actions, -LARGEST_ACTION, LARGEST_ACTION))
         return self._log_density(unsquashed, (unsquashed - self.mean) * jnp.exp(-self.log_std))
 
+    def chi_square(self, other: Self) -> Array:
+        """Pearson's divergence from `other`, the integral of p^2 / q less 1. The tanh leaves it unchanged.
+
+        It is infinite where the variance is at least twice `other`'s in any dimension.
+        """
+        ratio = jnp.exp(2 * (self.log_std - other.log_std))
+        room = jnp.maximum(2 - ratio, jnp.finfo(ratio.dtype).eps)
+        distance = (self.mean - other.mean) * jnp.exp(-other.log_std)
+        logs = jnp.where(ratio < 2, distance**2 / room - 0.5 * jnp.log(ratio * room), jnp.inf)
+        return jnp.expm1(logs.sum(axis=-1))
+
     def _log_density(self, unsquashed: Array, noise: Array) -> Array:
         gaussian = -0.5 * noise**2 - self.log_std - 0.5 * math.log(2 * math.pi)
         # log(1 - tanh(u)^2), in a form that survives a large |u|.

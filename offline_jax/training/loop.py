@@ -11,7 +11,7 @@ from jax import Array
 
 from offline_jax import backend
 from offline_jax.algorithms.common import REWARD_POWERS, Algorithm, Hyper, Metrics, Params
-from offline_jax.data.replay_buffer import ReplayBuffer, unpack
+from offline_jax.data.replay_buffer import ReplayBuffer, RowFormat
 
 # A member's independent streams of randomness. The last two are keyed by the step, and nothing else.
 INIT_STREAM, BATCH_STREAM, UPDATE_STREAM = range(3)
@@ -39,7 +39,7 @@ class Learner:
         self._device_rows = jax.device_put(buffer.rows) if is_resident else None
 
         started = time.perf_counter()
-        example = unpack(np.zeros_like(buffer.rows[:1]), buffer.sizes)
+        example = buffer.format.unpack(np.zeros_like(buffer.rows[:1]))
         self.state = _init(algorithm, self._seeds, example, self._hyper)
         self.compile_seconds = time.perf_counter() - started
 
@@ -67,7 +67,7 @@ class Learner:
             self.buffer.scaling.reward_factor,
         )
         if length not in self._programs:
-            lowered = _block.lower(self.algorithm, self.buffer.sizes, *arguments)
+            lowered = _block.lower(self.algorithm, self.buffer.format, *arguments)
             self._programs[length] = lowered.compile(backend.compiler_options())
             self.compile_seconds += time.perf_counter() - started
         self.state, metrics = self._programs[length](*arguments)
@@ -95,10 +95,10 @@ def _init(algorithm: Algorithm, seeds: Array, example: Any, hyper: Hyper) -> Any
     return jax.vmap(lambda seed, own: algorithm.init(_stream(seed, INIT_STREAM), example, own))(seeds, hyper)
 
 
-@functools.partial(jax.jit, static_argnames=("algorithm", "sizes"), donate_argnames="state")
+@functools.partial(jax.jit, static_argnames=("algorithm", "row_format"), donate_argnames="state")
 def _block(
     algorithm: Algorithm,
-    sizes: tuple[int, int],
+    row_format: RowFormat,
     state: Any,
     hyper: Hyper,
     seeds: Array,
@@ -109,7 +109,7 @@ def _block(
 ) -> tuple[Any, Metrics]:
     def update_members(state: Any, inputs: tuple[Array, Array, Array]) -> tuple[Any, Metrics]:
         indices, keys, step = inputs
-        batch = unpack(rows.at[indices].get(mode="promise_in_bounds"), sizes)
+        batch = row_format.unpack(rows.at[indices].get(mode="promise_in_bounds"))
         return jax.vmap(algorithm.update, (0, 0, 0, 0, None))(state, batch, keys, hyper, step)
 
     state, metrics = jax.lax.scan(update_members, state, (indices, _keys(seeds, UPDATE_STREAM, steps), steps))

@@ -9,17 +9,21 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import gymnasium
 import numpy as np
 from ml_collections import ConfigDict
 
 from offline_jax import storage
-from offline_jax.config import make_plan
+from offline_jax.algorithms import get_algorithm
+from offline_jax.config import Plan, make_plan
 from offline_jax.console import say
-from offline_jax.data.replay_buffer import ReplayBuffer
+from offline_jax.data.dataset import Dataset
+from offline_jax.data.samplers import Sampler
 from offline_jax.data.scaling import Scaling
 from offline_jax.deployment.policy import Policy, load_policy
 from offline_jax.evaluation.environments import action_bounds, make_environments
 from offline_jax.reporting.curves import draw_curves
+from offline_jax.reporting.sampling import draw_cluster_shares
 from offline_jax.sources import load_dataset
 from offline_jax.training import run_folder
 from offline_jax.training.trainer import Trainer
@@ -85,25 +89,39 @@ def train(
         if (folder / run_folder.SUMMARY).exists():
             say("This run has finished already.")
             return Result(folder, storage.read_json(folder / run_folder.SUMMARY))
+        return Result(folder, _train_in(folder, identity, plan, dataset, envs))
 
-        bounds = action_bounds(dataset, envs)
-        if clipped := dataset.share_outside(bounds):
-            say(f"{100 * clipped:.3g}% of the logged action values lie beyond the bounds, and are clipped.")
-        scaling = Scaling.fit(dataset, bounds, plan.scaling.observations, plan.scaling.rewards)
-        buffer = ReplayBuffer.from_dataset(dataset, scaling=scaling)
-        envs = envs[: run.eval_episodes]
-        env_id = envs[0].spec.id if envs and envs[0].spec else None
-        run_folder.start(folder, identity, {"evaluated_in": env_id, "reward_factor": float(scaling.reward_factor)})
 
-        summary = Trainer(plan, buffer, dataset.layout, envs, folder).run() | {
-            "seeds": list(plan.seeds),
-            "dataset_return": dataset.mean_return,
-            "clipped_action_share": clipped,
-        }
-        title = f"{run.algorithm} on {dataset.source or 'arrays'}"
-        draw_curves(run_folder.read_metrics(folder), dataset.mean_return, title, folder / run_folder.CURVES)
-        storage.write_json(folder / run_folder.SUMMARY, summary)  # last, for it marks the run as finished
-    return Result(folder, summary)
+def _train_in(
+    folder: Path, identity: Mapping[str, Any], plan: Plan, dataset: Dataset, envs: list[gymnasium.Env]
+) -> dict[str, Any]:
+    bounds = action_bounds(dataset, envs)
+    if clipped := dataset.share_outside(bounds):
+        say(f"{100 * clipped:.3g}% of the logged action values lie beyond the bounds, and are clipped.")
+    scaling = Scaling.fit(dataset, bounds, plan.scaling.observations, plan.scaling.rewards)
+    sampler, is_weighted = Sampler(dataset, plan.sampler), plan.sampler.name != "uniform"
+    buffer = sampler.fill_buffer(scaling, get_algorithm(plan.run.algorithm).USES_CLUSTERS)
+
+    envs = envs[: plan.run.eval_episodes]
+    env_id = envs[0].spec.id if envs and envs[0].spec else None
+    run_folder.start(folder, identity, {"evaluated_in": env_id, "reward_factor": float(scaling.reward_factor)})
+    summary = {
+        "seeds": list(plan.seeds),
+        "dataset_return": dataset.mean_return,
+        "clipped_action_share": clipped,
+        "effective_sample_size": sampler.effective_size,
+        "clusters": (clusters := sampler.cluster_table() if is_weighted else []),
+    }
+    if is_weighted:
+        title = f"Sampler {plan.sampler.name}: {sampler.effective_size:,.0f} effective rows of {len(dataset):,}"
+        say(title)
+        draw_cluster_shares(clusters, title, folder / run_folder.SAMPLING)
+
+    summary = Trainer(plan, buffer, dataset.layout, envs, folder).run() | summary
+    title = f"{plan.run.algorithm} on {dataset.source or 'arrays'}"
+    draw_curves(run_folder.read_metrics(folder), dataset.mean_return, title, folder / run_folder.CURVES)
+    storage.write_json(folder / run_folder.SUMMARY, summary)  # last, for it marks the run as finished
+    return summary
 
 
 def _default_folder(identity: Mapping[str, Any]) -> Path:

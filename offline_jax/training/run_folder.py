@@ -18,6 +18,7 @@ from offline_jax import storage
 from offline_jax.errors import InputError
 
 CONFIG, METRICS, CURVES, SUMMARY = "config.json", "metrics.csv", "curves.png", "summary.json"
+SAMPLING = "sampling.png"
 LIBRARIES = ("jax", "jaxlib", "flax", "optax", "numpy", "gymnasium", "mujoco", "minari")
 
 
@@ -48,8 +49,8 @@ def start(folder: Path, identity: Mapping[str, Any], facts: Mapping[str, Any]) -
     (folder / METRICS).unlink(missing_ok=True)
 
 
-def append_metrics(folder: Path, rows: Sequence[Mapping[str, Any]]) -> None:
-    with (folder / METRICS).open("a", newline="", encoding="utf-8") as file:
+def append_rows(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+    with path.open("a", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, list(rows[0]), lineterminator="\n")
         if file.tell() == 0:
             writer.writeheader()
@@ -67,7 +68,7 @@ def read_metrics(folder: Path) -> dict[str, np.ndarray]:
 def _check_owner(folder: Path, identity: Mapping[str, Any]) -> None:
     remedy = "Choose another folder, or delete this one."
     if not (folder / CONFIG).exists():
-        if taken := [name for name in (METRICS, CURVES, SUMMARY, "policies") if (folder / name).exists()]:
+        if taken := [name for name in (METRICS, CURVES, SUMMARY, SAMPLING, "policies") if (folder / name).exists()]:
             raise InputError(f"{folder} holds {taken[0]}, which this run would overwrite. {remedy}")
         return
     stored = flatten_dict(storage.read_json(folder / CONFIG), sep=".")

@@ -93,7 +93,7 @@ class Trainer:
             | {name: f"{values[member]:.7g}" for name, values in metrics.items()}
             for member, seed in enumerate(self.plan.seeds)
         ]
-        run_folder.append_metrics(self.folder, rows)
+        run_folder.append_rows(self.folder / run_folder.METRICS, rows)
 
 
 def _check_finite(arrays: list[np.ndarray], member: int, step: int) -> None:

@@ -17,6 +17,7 @@ def random_batch(seed=0):
         rewards=rng.normal(size=ROWS),
         next_observations=rng.normal(size=(ROWS, OBSERVATIONS)),
         continues=np.arange(ROWS) % 3 > 0,
+        extras={},
     )
     return jax.tree.map(np.float32, batch)
 

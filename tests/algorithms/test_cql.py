@@ -13,6 +13,7 @@ from tests.algorithms.reference import ACTIONS, ROWS, noise, q
 
 HYPER = cql.Hyper(hidden_sizes=(16, 8), num_actions=4)
 BATCH = reference.random_batch()
+WEIGHTS = cql.RowWeights(*np.float32(np.random.default_rng(0).uniform(0.2, 2, (3, ROWS))))
 KEY = jax.random.key(0)
 update = jax.jit(cql.update)
 
@@ -65,8 +66,8 @@ def reference_critic_loss(critics, target, candidates, weight):
     for critic in critics:
         data = q(critic, BATCH.observations, BATCH.actions)
         scores = np.stack([q(critic, BATCH.observations, a) for a in candidates.actions.swapaxes(0, 1)], axis=1)
-        gap = logsumexp(scores - candidates.log_densities, axis=1) - data
-        total += np.mean((data - target) ** 2) + weight * gap.mean()
+        gap = logsumexp(scores - candidates.log_densities, axis=1) - (1 + WEIGHTS.delta) * data
+        total += np.mean(WEIGHTS.loss * ((data - target) ** 2 + weight * WEIGHTS.penalty * gap))
     return total
 
 
@@ -75,13 +76,14 @@ def reference_critic_loss(critics, target, candidates, weight):
 )
 def test_critic_loss(state, candidates, changes, weight):
     critics, target = state.critics.params, noise(ROWS)
-    loss, _ = jax.jit(cql.critic_loss)(critics, BATCH, target, candidates, 3.0, HYPER.replace(**changes))
+    rows = WEIGHTS if weight else WEIGHTS._replace(delta=np.zeros(ROWS))
+    loss, _ = jax.jit(cql.critic_loss)(critics, BATCH, rows, target, candidates, 3.0, HYPER.replace(**changes))
     assert_allclose(loss, reference_critic_loss(critics, target, candidates, weight), rtol=1e-5)
 
 
 def critic_gradient(state, candidates, hyper):
     gradient, _ = jax.grad(cql.critic_loss, has_aux=True)(
-        state.critics.params, BATCH, noise(ROWS), candidates, 3.0, hyper
+        state.critics.params, BATCH, WEIGHTS, noise(ROWS), candidates, 3.0, hyper
     )
     return ravel_pytree(gradient)[0]
 
@@ -122,9 +124,13 @@ def test_actor_loss_clones_during_the_warm_start_only(state, step, cloning):
     actions, log_pi = reference.sample(actor, BATCH.observations, epsilon)
     value = np.minimum(*(q(critic, BATCH.observations, actions) for critic in state.critics.params))
     likelihood = reference.log_density(*reference.gaussian(actor, BATCH.observations), BATCH.actions)
-    expected = np.mean(np.exp(state.log_temperature.params) * log_pi - (likelihood if cloning else value))
-    loss, entropy = jax.jit(cql.actor_loss)(actor, state, BATCH, epsilon, step, HYPER.replace(warm_start_steps=5))
-    assert_allclose([loss, entropy], [expected, -log_pi.mean()], rtol=1e-4)
+    expected = np.mean(
+        WEIGHTS.loss * (np.exp(state.log_temperature.params) * log_pi - (likelihood if cloning else value))
+    )
+    loss, entropy = jax.jit(cql.actor_loss)(
+        actor, state, BATCH, WEIGHTS, epsilon, step, HYPER.replace(warm_start_steps=5)
+    )
+    assert_allclose([loss, entropy], [expected, -np.mean(WEIGHTS.loss * log_pi)], rtol=1e-4)
 
 
 @pytest.mark.parametrize("sign", [1, -1])

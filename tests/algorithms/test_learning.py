@@ -33,6 +33,8 @@ def test_terminations_stop_the_bootstrap_and_time_limits_do_not(algorithm, preci
     if "action_margin" in config.agent:
         # With uniform data over the policy's whole range, the penalty leaves the fixed point alone.
         config.agent.update(action_margin=1.0, penalty_weight=1.0)
+    if "tighter_bound" in config.agent:
+        config.agent.tighter_bound = "off"  # it raises the values on purpose
     learner = make_learner(config, chain_arrays())
     learner.advance(1200)
 

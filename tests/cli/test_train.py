@@ -9,6 +9,7 @@ from offline_jax import default_config
 from offline_jax.cli.config_flags import config_from_flags
 from offline_jax.cli.main import main
 from offline_jax.collection.recipes import Recipe
+from offline_jax.data.mixture import parse_mixture
 
 ROOT = Path(__file__).parents[2]
 
@@ -16,7 +17,8 @@ ROOT = Path(__file__).parents[2]
 @pytest.mark.parametrize("path", sorted(ROOT.glob("configs/*_*.py")), ids=lambda path: path.stem)
 def test_each_config_file_is_what_its_name_says(path):
     config = config_from_flags(str(path), [])
-    assert f"{config.algorithm}_{Recipe.parse(config.dataset).task}" == path.stem
+    for source, _ in parse_mixture(config.dataset) or [(config.dataset, 1)]:
+        assert f"{config.algorithm}_{Recipe.parse(source).task}" == path.stem
 
 
 def test_overrides_are_typed():

@@ -40,7 +40,15 @@ def test_an_interrupted_collection_leaves_no_dataset(minari_root, monkeypatch):
 
 @pytest.mark.parametrize(
     ("name", "low", "high"),
-    [("hopper/random", 5, 50), ("hopper/medium", 1000, 2400), ("hopper/expert", 3000, 4000)],
+    [
+        ("hopper/random", 5, 50),
+        ("hopper/medium", 1000, 2400),
+        ("hopper/expert", 3000, 4000),
+        ("walker2d/medium", 1800, 3200),
+        ("walker2d/expert", 4000, 5000),
+        ("halfcheetah/medium", 3000, 5500),
+        ("halfcheetah/expert", 9000, 11_000),
+    ],
 )
 def test_the_shipped_behaviours_earn_their_names(name, low, high):
     assert low < load_dataset(f"builtin/{name}-{500 if 'random' in name else 10_000}-v0").mean_return < high

@@ -1,4 +1,3 @@
-import h5py
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,17 +5,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from offline_jax import InputError, load_dataset
-from tests.helpers import target_arrays
+from tests.helpers import target_arrays, write_hdf5
 
 ENDINGS = {"terminated": (1, 0), "truncated": (0, 1), "both": (1, 1)}
 episode_lists = st.lists(st.tuples(st.integers(1, 4), st.sampled_from(list(ENDINGS))), min_size=1, max_size=6)
-
-
-def write_hdf5(path, arrays):
-    with h5py.File(path, "w") as file:
-        for name, values in arrays.items():
-            file[name] = values
-    return path
 
 
 @given(episode_lists, st.booleans())

@@ -101,6 +101,19 @@ def test_a_change_of_units_changes_nothing(algorithm, tmp_path):
     assert_allclose(second.metrics["td_error"], first.metrics["td_error"] * 1e10, rtol=1e-3)
 
 
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+def test_every_algorithm_draws_by_the_sampler_and_reports_it(algorithm, tmp_path):
+    arrays = target_arrays() | {"rewards": np.arange(1000) >= 900}  # the last tenth of the episodes is good
+    config = small_config(algorithm, sampler__name="return", agent__discount=0.0)
+    result = train(config, arrays, tmp_path)
+    weights = offline_jax.sampling_weights(offline_jax.load_dataset(arrays), "return")
+    assert result.metrics["target"].min() > 0.95  # the mean reward of the drawn rows
+    assert result.summary["effective_sample_size"] == pytest.approx(1 / np.square(weights).sum())
+    shares, drawn, rewards = np.array([list(row.values()) for row in result.summary["clusters"]]).T
+    assert_allclose([shares.sum(), drawn.sum(), shares @ rewards], [1, 1, 0.1])
+    assert (tmp_path / "sampling.png").exists()
+
+
 def test_divergence_stops_the_run_and_saves_no_policy(tmp_path):
     with pytest.raises(DivergenceError, match="Member 0 turned NaN or infinite by step 10"):
         train(small_config("cql", agent__critic_rate=1e30), target_arrays(), tmp_path)

@@ -1,0 +1,11 @@
+"""BCQ on noisy demonstrations of Walker2d."""
+
+from ml_collections import ConfigDict
+
+import offline_jax
+
+
+def get_config() -> ConfigDict:
+    config = offline_jax.default_config("bcq")
+    config.dataset = "builtin/walker2d/imperfect-v0"
+    return config

@@ -1,0 +1,82 @@
+"""Pseudo-labels by k-means, and how large each row's cluster is."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+
+from offline_jax.data.dataset import Dataset
+from offline_jax.data.scaling import standardisation
+
+FITTED_ROWS = 30_000  # the centres hardly move with more
+ROWS_PER_PIECE = 8_192
+TAIL_PERCENT = 0.1  # of each column is pulled in, or one wild value would flatten the column
+# A cluster counts as no smaller than this share of the mean size, nor than this many rows, so that
+# a few outlying rows never get a whole cluster's share of the batches.
+LEAST_RELATIVE_SIZE, LEAST_ROWS = 0.05, 100
+
+
+@dataclasses.dataclass(frozen=True)
+class Centres:
+    """k-means centres of standardised columns."""
+
+    points: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    mean: np.ndarray
+    factor: np.ndarray
+
+    @classmethod
+    def fit(cls, columns: Sequence[np.ndarray], count: int, seed: int) -> Self:
+        from sklearn.cluster import KMeans  # slow to import
+
+        rng = np.random.default_rng(seed)
+        chosen = rng.choice(len(columns[0]), min(len(columns[0]), FITTED_ROWS), replace=False)
+        sample = np.hstack([column[chosen] for column in columns])
+        low = np.percentile(sample, TAIL_PERCENT, axis=0, method="higher")
+        high = np.percentile(sample, 100 - TAIL_PERCENT, axis=0, method="lower")
+        mean, factor = standardisation(sample.clip(low, high))
+        sample = (sample.clip(low, high) - mean) * factor
+        count = min(count, len(np.unique(sample, axis=0)))
+        points = KMeans(count, n_init=1, max_iter=50, random_state=seed).fit(sample).cluster_centers_
+        return cls(points, low, high, mean, factor)
+
+    def nearest(self, *columns: np.ndarray) -> np.ndarray:
+        """Each row's label. Given only the first of the fitted columns, it judges by those alone."""
+        width = sum(column.shape[1] for column in columns)
+        points, low, high, mean, factor = (array[..., :width] for array in dataclasses.astuple(self))
+        half_norms = np.square(points).sum(axis=1) / 2
+        labels = np.empty(len(columns[0]), np.int32)
+        for start in range(0, len(labels), ROWS_PER_PIECE):
+            piece = slice(start, start + ROWS_PER_PIECE)
+            rows = (np.hstack([column[piece] for column in columns]).clip(low, high) - mean) * factor
+            labels[piece] = (rows @ points.T - half_norms).argmax(axis=1)
+        return labels
+
+
+@dataclasses.dataclass(frozen=True)
+class Clusters:
+    """Clusters of (s, a)."""
+
+    centres: Centres
+    labels: np.ndarray  # [rows]
+    sizes: np.ndarray  # [clusters], n_c over the mean n
+
+    @classmethod
+    def fit(cls, dataset: Dataset, count: int, seed: int, beta: float = 0) -> Self:
+        """A `beta` above 0 replaces n_c by Cui et al.'s effective number, (1 - beta^n_c) / (1 - beta)."""
+        centres = Centres.fit([dataset.observations, dataset.actions], count, seed)
+        labels = centres.nearest(dataset.observations, dataset.actions)
+        counts = np.bincount(labels, minlength=len(centres.points))
+        sizes = np.maximum(counts, max(LEAST_RELATIVE_SIZE * counts.mean(), LEAST_ROWS), dtype=np.float64)
+        if 0 < beta < 1:
+            sizes = (1 - beta**sizes) / (1 - beta)
+        return cls(centres, labels, sizes / sizes.mean())
+
+    def extras(self, dataset: Dataset) -> dict[str, np.ndarray]:
+        """The columns that reduced-conservativeness CQL reads from each batch."""
+        return {
+            "cluster_size": self.sizes[self.labels],
+            "state_cluster_size": self.sizes[self.centres.nearest(dataset.observations)],
+        }

@@ -1,0 +1,96 @@
+"""How often each row is drawn."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import numpy as np
+
+from offline_jax import settings
+from offline_jax.data.clusters import Clusters
+from offline_jax.data.dataset import Dataset
+from offline_jax.data.quality import quality_weights
+from offline_jax.data.replay_buffer import ReplayBuffer
+from offline_jax.data.scaling import Scaling, standardisation
+from offline_jax.errors import InputError
+from offline_jax.settings import static
+
+EPISODES_PER_COEFFICIENT = 5  # with fewer, a fit on the first observation would explain the returns away
+
+
+@dataclasses.dataclass(frozen=True)
+class SamplerSettings:
+    name: str = static("uniform", choices=("uniform", "cluster", "return", "quality"))
+    seed: int = static(0, high=2**31 - 1)  # of k-means; all members share the weights
+    num_clusters: int = static(10, low=1, high=1_000)  # k; 1 turns the pseudo-labels off
+    power: float = static(1.0, high=4)  # p: `cluster` draws a row in proportion to n_c^-p
+    effective_beta: float = static(0.0, high=1)  # above 0, the effective number stands in for n_c
+    temperature: float = static(0.1, low=1e-3)  # T of `return`
+
+
+class Sampler:
+    """One dataset's weights and clusters, each computed when first needed."""
+
+    def __init__(self, dataset: Dataset, options: SamplerSettings) -> None:
+        self.dataset, self.options = dataset, options
+
+    @functools.cached_property
+    def clusters(self) -> Clusters:
+        return Clusters.fit(self.dataset, self.options.num_clusters, self.options.seed, self.options.effective_beta)
+
+    @functools.cached_property
+    def probabilities(self) -> np.ndarray:
+        match self.options.name:
+            case "cluster":
+                weights = (self.clusters.sizes**-self.options.power)[self.clusters.labels]
+            case "return":
+                weights = return_weights(self.dataset, self.options.temperature)
+            case "quality":
+                weights = quality_weights(self.dataset, self.options.seed)
+            case _:
+                weights = np.ones(len(self.dataset))
+        return weights / weights.sum()
+
+    @property
+    def effective_size(self) -> float:
+        """Kish's: so many rows, drawn uniformly, would give a mean as precise."""
+        return float(1 / np.square(self.probabilities).sum())
+
+    def fill_buffer(self, scaling: Scaling | None = None, with_clusters: bool = False) -> ReplayBuffer:
+        weights = None if self.options.name == "uniform" else self.probabilities
+        extras = self.clusters.extras(self.dataset) if with_clusters else None
+        return ReplayBuffer.from_dataset(self.dataset, weights, scaling, extras)
+
+    def cluster_table(self) -> list[dict[str, float]]:
+        """Each cluster's share before and after weighting, in order of mean reward."""
+        labels = self.clusters.labels
+        counts, drawn, rewards = (np.bincount(labels, by) for by in (None, self.probabilities, self.dataset.rewards))
+        table = [
+            {"data_share": count / len(labels), "drawn_share": share, "mean_reward": total / count}
+            for count, share, total in zip(counts.tolist(), drawn.tolist(), rewards.tolist(), strict=True)
+            if count
+        ]
+        return sorted(table, key=lambda row: row["mean_reward"])
+
+
+def sampling_weights(dataset: Dataset, name: str, **options: Any) -> np.ndarray:
+    """Each row's probability of being drawn. `options` are a config's other `sampler.*` keys."""
+    return Sampler(dataset, settings.build(SamplerSettings, {"name": name} | options, "sampler.")).probabilities
+
+
+def return_weights(dataset: Dataset, temperature: float) -> np.ndarray:
+    """exp(u / T), where u is the episode's advantage, scaled to [0, 1] (Hong et al. 2023, arXiv 2306.13085)."""
+    if dataset.num_episodes < 2 or not dataset.has_whole_episodes():
+        raise InputError(
+            "The `return` sampler needs several whole episodes, but this data is one episode or its rows do not "
+            "follow one another. Use the `quality` sampler."
+        )
+    starts = dataset.observations[dataset.episode_ends - dataset.episode_lengths]
+    advantages = dataset.episode_returns - dataset.mean_return
+    if len(starts) >= EPISODES_PER_COEFFICIENT * starts.shape[1]:
+        mean, factor = standardisation(starts)
+        features = np.column_stack([(starts - mean) * factor, np.ones(len(starts))])
+        advantages -= features @ np.linalg.lstsq(features, advantages)[0]
+    # Where the first observation explains everything, what is left is rounding.
+    span = max(np.ptp(advantages), 1e-3 * np.abs(dataset.episode_returns).max()) or 1
+    return np.repeat(np.exp((advantages - advantages.max()) / span / temperature), dataset.episode_lengths)
