@@ -3,14 +3,12 @@
 import json
 import sys
 
-import jax
-
 import offline_jax
 from benchmarks.worker import make_arrays, serve
 from offline_jax.algorithms import get_algorithm
 from offline_jax.config import make_plan
 from offline_jax.data.samplers import Sampler
-from offline_jax.training.loop import Learner
+from offline_jax.training.learner import Learner
 
 
 def main() -> None:
@@ -19,7 +17,7 @@ def main() -> None:
     sampler = Sampler(offline_jax.load_dataset(make_arrays()), plan.sampler)
     buffer = sampler.fill_buffer(with_clusters=algorithm.USES_CLUSTERS)
     learner = Learner(algorithm, [plan.agent], [0], buffer, plan.run.batch_size)
-    serve(lambda count: jax.device_get(learner.advance(count)))
+    serve(learner.advance)
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ MEDIUM_TOLERANCE = 0.2
 
 def mean_return(envs: list[gymnasium.Env], policy: Policy, kind: str, seed: int) -> float:
     actor = BEHAVIOURS[kind].actor(policy, len(policy.action_bounds[0]), np.random.default_rng(seed))
-    return float(episode_returns(envs, actor, seed, policy.layout).mean())
+    return float(episode_returns(envs, actor, seed).mean())
 
 
 def main() -> None:

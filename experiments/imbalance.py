@@ -16,7 +16,7 @@ from experiments.imbalance_report import write_report
 from experiments.imbalance_runs import CPU_SIZE, PAPER_SIZE, Run, study
 from offline_jax.collection.behaviours import TASKS
 from offline_jax.evaluation.scores import normalised_score
-from offline_jax.training.run_folder import append_rows
+from offline_jax.training import metrics_file
 
 RESULTS = Path(__file__).parent / "results"
 
@@ -42,7 +42,8 @@ def finish(run: Run, results: Path, workdir: Path) -> None:
         scores = [normalised_score(TASKS[run.task].env, value) for value in result.metrics["return"][:, 0]]
         curve = [f"{score:.1f}" for score in scores if not math.isnan(score)]
         with filelock.FileLock(workdir / "results.lock"):
-            append_rows(results, [run._asdict() | {"key": key, "score": curve[-1], "curve": " ".join(curve)}])
+            row = run._asdict() | {"key": key, "score": curve[-1], "curve": " ".join(curve)}
+            metrics_file.append(results, list(row), [row])
 
 
 def main() -> None:

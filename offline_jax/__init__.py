@@ -10,19 +10,26 @@ if TYPE_CHECKING:
     from offline_jax.data.samplers import sampling_weights
     from offline_jax.deployment.policy import Policy, load_policy
     from offline_jax.errors import InputError
+    from offline_jax.evaluation.saved_runs import evaluate
+    from offline_jax.reporting.report import report
     from offline_jax.sources import load_dataset
-    from offline_jax.training.run import Result, train
+    from offline_jax.training.result import Result
+    from offline_jax.training.run import train
+    from offline_jax.training.trainer import Log
 
 __version__ = "0.1.0"
 __all__ = [
     "Dataset",
     "InputError",
+    "Log",
     "Policy",
     "ReplayBuffer",
     "Result",
     "default_config",
+    "evaluate",
     "load_dataset",
     "load_policy",
+    "report",
     "sampling_weights",
     "train",
 ]
@@ -31,12 +38,15 @@ __all__ = [
 _MODULES = {
     "Dataset": "data.dataset",
     "InputError": "errors",
+    "Log": "training.trainer",
     "Policy": "deployment.policy",
     "ReplayBuffer": "data.replay_buffer",
-    "Result": "training.run",
+    "Result": "training.result",
     "default_config": "config",
+    "evaluate": "evaluation.saved_runs",
     "load_dataset": "sources",
     "load_policy": "deployment.policy",
+    "report": "reporting.report",
     "sampling_weights": "data.samplers",
     "train": "training.run",
 }

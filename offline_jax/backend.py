@@ -1,6 +1,7 @@
 """Every choice that depends on the hardware."""
 
-from typing import Any
+import os
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -8,9 +9,41 @@ import numpy as np
 INPUTS_PER_PIECE = 3800
 
 
+class Style(NamedTuple):
+    """How the loop drives a kind of device."""
+
+    vmaps_members: bool  # all of a device's; else one at a time, on as many threads as there are cores
+    # One program serves every length of block. A GPU would ask the host for that loop's condition at each step.
+    traces_length: bool
+    keeps_rows: bool  # on the device, if they fit; a CPU would only hold them twice
+
+
+def is_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def style() -> Style:
+    return Style(vmaps_members=not is_cpu(), traces_length=is_cpu(), keeps_rows=not is_cpu())
+
+
+def num_threads() -> int:
+    """So many compiled programs may run at once."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return 1 if style().vmaps_members else max(1, cores // jax.local_device_count())
+
+
+def device_kind() -> str:
+    return jax.local_devices()[0].device_kind
+
+
+def device_memory() -> float:
+    """Each device's, in bytes."""
+    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", np.inf)
+
+
 def gains_from_bfloat16() -> bool:
     """Whether the default device multiplies bfloat16 natively. Emulating it is slower than float32."""
-    device = jax.devices()[0]
+    device = jax.local_devices()[0]
     if device.platform == "cpu":
         return bool(np._core._multiarray_umath.__cpu_features__.get("AVX512BF16"))  # type: ignore[attr-defined]
     if device.platform == "gpu":
@@ -18,9 +51,11 @@ def gains_from_bfloat16() -> bool:
     return device.platform == "tpu"
 
 
-def compiler_options() -> dict[str, Any]:
-    if jax.default_backend() != "cpu":
+def compiler_options(runs_once: bool = False) -> dict[str, Any]:
+    if not is_cpu():
         return {}
+    if runs_once:
+        return {"xla_backend_optimization_level": 0}
     return {
         # XLA stops at 256-bit vectors unless told otherwise. CPUs without wider ones ignore this.
         "xla_cpu_prefer_vector_width": 512,
@@ -31,13 +66,7 @@ def compiler_options() -> dict[str, Any]:
 
 def num_pieces(batch_size: int, inputs_per_row: int) -> int:
     """Into how many equal pieces to cut a batch, so that a piece's activations stay in a CPU's cache."""
-    if jax.default_backend() != "cpu":
+    if not is_cpu():
         return 1
     wanted = max(1, batch_size * inputs_per_row // INPUTS_PER_PIECE)
     return max(count for count in range(1, wanted + 1) if batch_size % count == 0)
-
-
-def fits_on_device(size_in_bytes: int) -> bool:
-    """Whether data of this size leaves half of the device's memory for training."""
-    memory = jax.devices()[0].memory_stats()
-    return memory is None or size_in_bytes < memory["bytes_limit"] / 2

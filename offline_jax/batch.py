@@ -1,9 +1,20 @@
 """The rows that an update learns from."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jax import Array
+
+
+class Transitions(NamedTuple):
+    """Columns in the user's units, in numpy or JAX."""
+
+    observations: Any
+    actions: Any
+    rewards: Any
+    next_observations: Any
+    terminations: Any
+    extras: Mapping[str, Any]  # further numbers for each row
 
 
 class Batch(NamedTuple):
@@ -14,4 +25,4 @@ class Batch(NamedTuple):
     rewards: Array
     next_observations: Array
     continues: Array  # 0 after a termination; 1 otherwise, at a time limit too
-    extras: Mapping[str, Array]  # further numbers that the buffer keeps for each row
+    extras: Mapping[str, Array]

@@ -2,8 +2,9 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
+from flax.traverse_util import flatten_dict, unflatten_dict
 from ml_collections import ConfigDict
 
 from offline_jax import backend, settings
@@ -12,6 +13,10 @@ from offline_jax.algorithms.common import Hyper
 from offline_jax.data.samplers import SamplerSettings
 from offline_jax.errors import InputError
 from offline_jax.settings import static
+
+Config: TypeAlias = ConfigDict | Mapping[str, Any]
+# A run may continue with other values of these, for they leave its past as it is.
+FREE_KEYS = ("steps", "checkpoint_seconds", "members_per_device", "tensorboard")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,8 +31,12 @@ class RunSettings:
     eval_every: int = static(5_000, low=1)  # the last step is evaluated too
     eval_episodes: int = static(10)  # 0 means no rollouts
     eval_max_steps: int = static(0)  # an episode's time limit; 0 means the environment's own, or else 1,000
-    log_every: int = static(200, low=1)  # the most updates in a compiled block, and in a row of metrics.csv
+    log_every: int = static(200, low=1)  # the most updates in a row of metrics.csv
     precision: str = static("auto", choices=("auto", "float32", "bfloat16"))  # of hidden layers' products
+    checkpoint_seconds: float = static(300.0)  # the longest time between checkpoints; each evaluation saves one too
+    members_per_device: int = static(0)  # under one `vmap`; 0 means one on a CPU, and elsewhere as many as fit
+    group_gigabytes: float = static(2.0)  # a group whose training states take more is split
+    tensorboard: bool = static(False)  # write event files too
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,7 +47,7 @@ class ScalingSettings:
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
-    """A config that has passed its checks."""
+    """A config that has passed its checks, without its sweep."""
 
     run: RunSettings
     scaling: ScalingSettings
@@ -60,14 +69,42 @@ def default_config(algorithm: str = "bcq") -> ConfigDict:
     """Every key with its default. `train` refuses any other key."""
     module = get_algorithm(algorithm)
     run = RunSettings(algorithm=algorithm, batch_size=module.BATCH_SIZE)
-    return ConfigDict(Plan(run, ScalingSettings(), SamplerSettings(module.SAMPLER), module.Hyper()).to_dict())
+    return ConfigDict(
+        Plan(run, ScalingSettings(), SamplerSettings(module.SAMPLER), module.Hyper()).to_dict() | {"sweep": ()}
+    )
 
 
-def make_plan(config: ConfigDict | Mapping[str, Any]) -> Plan:
-    """Checks a config, fills in the keys that it leaves out, and resolves `precision`."""
+def as_dict(config: Config) -> dict[str, Any]:
     if not isinstance(config, ConfigDict | Mapping):
         raise InputError(f"A config must be a ConfigDict or a dict, not {config!r}. Start from default_config().")
-    values = config.to_dict() if isinstance(config, ConfigDict) else dict(config)
+    return config.to_dict() if isinstance(config, ConfigDict) else dict(config)
+
+
+def flattened(config: Config) -> dict[str, Any]:
+    """Its values by dotted key."""
+    values = as_dict(config)
+    sections = {name: as_dict(values[name]) for name in SECTIONS if name in values}
+    return flatten_dict(values | sections | {"sweep": None}, sep=".") | {"sweep": values.get("sweep", ())}
+
+
+def changes(config: Config) -> dict[str, Any]:
+    """What differs from its own algorithm's defaults, by dotted key. The sweep is left out."""
+    plan = make_plan(config)
+    defaults = flattened(default_config(plan.run.algorithm))
+    return {key: value for key, value in flattened(plan.to_dict()).items() if value != defaults[key]}
+
+
+def with_algorithm(config: Config, algorithm: str) -> ConfigDict:
+    """The algorithm's defaults, with those of the config's changes that apply to it, and no sweep."""
+    known = flattened(default_config(algorithm))
+    kept = {key: value for key, value in changes(config).items() if key in known}
+    return ConfigDict(unflatten_dict(known | kept, sep="."))
+
+
+def make_plan(config: Config) -> Plan:
+    """Checks a config, and fills in the keys that it leaves out."""
+    values = as_dict(config)
+    values.pop("sweep", None)
     sections = {name: values.pop(name, {}) for name in SECTIONS}
     for name, section in sections.items():
         if not isinstance(section, ConfigDict | Mapping):
@@ -75,8 +112,6 @@ def make_plan(config: ConfigDict | Mapping[str, Any]) -> Plan:
     name = values.get("algorithm", RunSettings.algorithm)
     algorithm = get_algorithm(name)
     run = settings.build(RunSettings, {"batch_size": algorithm.BATCH_SIZE} | values)
-    if run.precision == "auto":
-        run = dataclasses.replace(run, precision="bfloat16" if backend.gains_from_bfloat16() else "float32")
     try:
         agent = settings.build(algorithm.Hyper, sections["agent"], "agent.")
     except InputError as error:
@@ -85,5 +120,7 @@ def make_plan(config: ConfigDict | Mapping[str, Any]) -> Plan:
         run,
         settings.build(ScalingSettings, sections["scaling"], "scaling."),
         settings.build(SamplerSettings, {"name": algorithm.SAMPLER, **sections["sampler"]}, "sampler."),
-        agent.replace(bfloat16=run.precision == "bfloat16"),
+        agent.replace(
+            bfloat16=backend.gains_from_bfloat16() if run.precision == "auto" else run.precision == "bfloat16"
+        ),
     )

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import tempfile
 import zipfile
 from collections.abc import Iterator, Mapping
@@ -13,14 +14,18 @@ import numpy as np
 from offline_jax.errors import InputError, first_line
 
 FORMAT_VERSION = 1
+SCRATCH_PREFIX = ".partial-"
 
 
 @contextlib.contextmanager
 def staged(path: Path) -> Iterator[Path]:
     """Yields a scratch path for a file or a new folder, and moves that to `path` on success."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as scratch:
+    with tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=path.parent) as scratch:
         yield Path(scratch, path.name)
+        for file in filter(Path.is_file, Path(scratch).rglob("*")):
+            with file.open("rb+") as written:
+                os.fsync(written.fileno())  # or a power cut could leave the new name on an empty file
         Path(scratch, path.name).replace(path)
 
 

@@ -1,3 +1,6 @@
+import os
+import tempfile
+
 import gymnasium
 import pytest
 from hypothesis import settings
@@ -7,6 +10,14 @@ settings.load_profile("quick")
 
 gymnasium.register("Target-v0", "tests.helpers:TargetEnv", max_episode_steps=5)
 gymnasium.register("EndlessTarget-v0", "tests.helpers:TargetEnv")
+
+
+def pytest_configure(config):
+    """Compiling takes most of the time, so all workers and child processes share what is compiled."""
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        cache = tempfile.TemporaryDirectory()
+        config.add_cleanup(cache.cleanup)
+        os.environ.update(JAX_COMPILATION_CACHE_DIR=cache.name, JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0")
 
 
 @pytest.fixture(autouse=True)

@@ -1,5 +1,6 @@
 """Tiny problems and small settings for the tests."""
 
+import chex
 import gymnasium
 import h5py
 import numpy as np
@@ -7,13 +8,17 @@ import numpy as np
 import offline_jax
 from offline_jax.algorithms import get_algorithm
 from offline_jax.config import make_plan
-from offline_jax.training.loop import Learner
+from offline_jax.training import checkpoints
+from offline_jax.training.learner import Learner
 
 
 class TargetEnv(gymnasium.Env):
     """The best action, in [0, 100], is 50 + 40 times the first observation. It never terminates."""
 
-    def __init__(self, bonus=0.0):
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 10}  # noqa: RUF012
+
+    def __init__(self, bonus=0.0, render_mode=None):
+        self.render_mode = render_mode
         self.observation_space = gymnasium.spaces.Box(-1, 1, (2,))
         self.action_space = gymnasium.spaces.Box(0, 100, (1,))
         self.bonus = bonus
@@ -26,6 +31,9 @@ class TargetEnv(gymnasium.Env):
         assert self.action_space.contains(action)
         reward = target_reward(self.state, action) + self.bonus
         return self._observe(), reward, False, False, {}
+
+    def render(self):
+        return np.full((16, 16, 3), 127 + 100 * self.state[0], np.uint8)
 
     def _observe(self):
         self.state = self.np_random.uniform(-1, 1, 2).astype(np.float32)
@@ -69,9 +77,28 @@ def small_config(algorithm, **changes):
 
 
 def make_learner(config, arrays):
-    plan = make_plan(config)
+    plan, algorithm = make_plan(config), get_algorithm(config.algorithm)
     dataset = offline_jax.load_dataset(arrays)
-    equal_clusters = dict.fromkeys(["cluster_size", "state_cluster_size"], 1)
+    equal_clusters = dict.fromkeys(
+        ["cluster_size", "state_cluster_size"] * algorithm.USES_CLUSTERS, np.ones(len(dataset))
+    )
     buffer = offline_jax.ReplayBuffer.from_dataset(dataset, extras=equal_clusters)
     hypers = [plan.agent] * len(plan.seeds)
-    return Learner(get_algorithm(config.algorithm), hypers, plan.seeds, buffer, config.batch_size)
+    return Learner(
+        algorithm, hypers, plan.seeds, buffer, config.batch_size, config.members_per_device, config.log_every
+    )
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.name != ".lock"}
+
+
+def final_arrays(folder, group=0):
+    return checkpoints.load_latest(folder / f"checkpoints/group_{group}")[0]
+
+
+def assert_same_run(folder, expected):
+    """Bit for bit: the whole training state, every logged row, and the policies."""
+    chex.assert_trees_all_equal(final_arrays(folder), final_arrays(expected))
+    for file in (expected / "metrics.csv", *expected.glob("policies/*.npz")):
+        assert (folder / file.relative_to(expected)).read_bytes() == file.read_bytes()

@@ -10,6 +10,6 @@ ALGORITHMS = cast(dict[str, Algorithm], {"bcq": bcq, "cql": cql, "rc_cql": rc_cq
 
 
 def get_algorithm(name: str) -> Algorithm:
-    if name not in ALGORITHMS:
+    if not isinstance(name, str) or name not in ALGORITHMS:
         raise InputError(f"Unknown algorithm {name!r}. Choose one of {', '.join(ALGORITHMS)}.")
     return ALGORITHMS[name]

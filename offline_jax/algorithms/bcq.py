@@ -20,6 +20,7 @@ from offline_jax.settings import static, traced
 
 BATCH_SIZE = 100
 SAMPLER = "uniform"
+METRICS = (*common.CRITIC_METRICS, "reconstruction", "kl")
 USES_CLUSTERS = False
 LATENTS_PER_ACTION = 2
 LOG_STD_RANGE = (-4.0, 15.0)  # from the authors' code; the paper gives none

@@ -16,6 +16,7 @@ from offline_jax.settings import static, traced
 Params = Any
 Metrics = dict[str, Array]
 
+CRITIC_METRICS = ("q", "target", "td_error")
 # Metrics that carry the reward's unit, and to which power. The loop reports them in the user's.
 REWARD_POWERS = {"q": 1, "target": 1, "gap": 1, "td_error": 2}
 
@@ -38,7 +39,10 @@ class Algorithm(Protocol):
     Hyper: type[Hyper]
     BATCH_SIZE: int  # its defaults for these two config keys
     SAMPLER: str
+    METRICS: tuple[str, ...]  # the keys of what `update` reports
     USES_CLUSTERS: bool  # whether it reads the cluster sizes in `Batch.extras`
+
+    def __hash__(self) -> int: ...
 
     def init(self, key: Array, example: Batch, hyper: Any) -> Any:
         """The whole training state, as one pytree."""

@@ -22,6 +22,7 @@ from offline_jax.settings import static, traced
 
 BATCH_SIZE = 256
 SAMPLER = "uniform"
+METRICS = (*common.CRITIC_METRICS, "gap", "entropy", "temperature", "weight")
 USES_CLUSTERS = False
 LOG_MULTIPLIER_LIMIT = math.log(1e6)
 

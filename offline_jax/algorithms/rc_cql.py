@@ -16,6 +16,7 @@ from offline_jax.settings import static, traced
 
 BATCH_SIZE = cql.BATCH_SIZE
 SAMPLER = "cluster"
+METRICS = (*cql.METRICS, "delta")
 USES_CLUSTERS = True
 
 

@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from absl import flags
-from flax.traverse_util import flatten_dict
 from ml_collections import ConfigDict
 from ml_collections.config_flags.tuple_parser import TupleParser
 
 from offline_jax import settings
 from offline_jax.algorithms import ALGORITHMS
-from offline_jax.config import RunSettings, default_config, make_plan
+from offline_jax.config import RunSettings, changes, default_config, flattened, make_plan, with_algorithm
 from offline_jax.console import say
 from offline_jax.errors import InputError, first_line
+from offline_jax.sweep import read_sweep
 
 PREFIX = "config."
 PARSERS: dict[type, Any] = {
@@ -33,7 +33,7 @@ def config_from_flags(name: str, overrides: list[str]) -> ConfigDict:
     peek = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     peek.add_argument("--config.algorithm", dest="algorithm", default=base.get("algorithm", RunSettings.algorithm))
     config = _with_algorithm(base, peek.parse_known_args(overrides)[0].algorithm)
-    config.update_from_flattened_dict(_parse(overrides, _flat(config)))
+    config.update_from_flattened_dict(_parse(overrides, flattened(default_config(config.algorithm))))
     return config
 
 
@@ -49,13 +49,10 @@ def _run_file(path: Path) -> ConfigDict:
 
 
 def _with_algorithm(base: ConfigDict, algorithm: str) -> ConfigDict:
-    """The algorithm's defaults, with whatever `base` changed from its own algorithm's."""
-    config = default_config(algorithm)
-    old_defaults, known = _flat(default_config(base.get("algorithm", RunSettings.algorithm))), _flat(config)
-    changed = {key: value for key, value in _flat(base).items() if value != old_defaults[key]}
-    if dropped := changed.keys() - known.keys():
+    config = with_algorithm(base, algorithm)
+    config.sweep = tuple(read_sweep(base).items())
+    if dropped := changes(base).keys() - flattened(config).keys():
         say(f"{algorithm} has no {', '.join(sorted(dropped))}, so the config file's value is left out.")
-    config.update_from_flattened_dict({key: changed[key] for key in changed.keys() & known.keys()})
     return config
 
 
@@ -72,12 +69,8 @@ def _parse(overrides: list[str], current: dict[str, Any]) -> dict[str, Any]:
         if not error.flagname.startswith(PREFIX):
             raise InputError(f"Unknown flag --{error.flagname}. Config keys are set as --config.KEY=VALUE.") from None
         raise settings.unknown_key(error.flagname.removeprefix(PREFIX), list(current)) from None
-    except (flags.Error, SyntaxError) as error:
+    except (flags.Error, SyntaxError, ValueError) as error:
         raise InputError(f"Cannot read {first_line(error)}") from None
     if strays:
         raise InputError(f"Unexpected argument {strays[0]!r}. Config keys are set as --config.KEY=VALUE.")
     return {key: parsed[PREFIX + key].value for key in current if parsed[PREFIX + key].present}
-
-
-def _flat(config: ConfigDict) -> dict[str, Any]:
-    return flatten_dict(config.to_dict(), sep=".")

@@ -1,19 +1,50 @@
-"""The command's arguments and its exits. Heavy imports wait until a subcommand needs them."""
+"""The command's arguments and its exits. Heavy imports wait until the arguments have been read."""
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
 
-from offline_jax.errors import DivergenceError, InputError
+from offline_jax.errors import DivergenceError, InputError, first_line
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    parser = _parser()
+    args, overrides = parser.parse_known_args(argv)
+    args.overrides = overrides
+    if overrides and args.command != "train":
+        parser.error(f"unrecognized arguments: {' '.join(overrides)}")
+    args.distributed = args.command == "train" and (args.distributed or args.coordinator is not None)
+    try:
+        from offline_jax.cli import commands
+
+        getattr(commands, args.command)(args)
+    except (InputError, DivergenceError, OSError) as error:
+        _exit(f"Error: {error}", at_once=args.distributed)
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        sys.exit(130)
+    except (RuntimeError, ValueError) as error:
+        if not args.distributed:
+            raise
+        advice = "If another process has stopped, its message says why. The same commands continue the run."
+        _exit(f"Error: {first_line(error)[:200]}\n{advice}", at_once=True)
+
+
+def _exit(message: str, at_once: bool) -> None:
+    if not at_once:
+        sys.exit(message)
+    print(message, file=sys.stderr, flush=True)
+    os._exit(1)  # a normal exit would wait for the other processes, which wait for this one
+
+
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="offline-jax", description="Offline reinforcement learning in JAX.")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    commands = parser.add_subparsers(required=True, dest="command", metavar="COMMAND")
 
     train = commands.add_parser(
         "train",
-        help="train a policy from a dataset",
+        help="train a policy, or a sweep of them, from a dataset",
         usage="%(prog)s --config=FILE_OR_ALGORITHM [--config.KEY=VALUE ...] [--workdir=DIR]",
         epilog="example: offline-jax train --config=cql --config.dataset=log.hdf5 --config.env=Hopper-v5",
         allow_abbrev=False,
@@ -21,7 +52,23 @@ def main(argv: Sequence[str] | None = None) -> None:
     train.add_argument("--config", required=True, help="a config file, or an algorithm's name for its defaults")
     train.add_argument("--workdir", help="the run folder (default: one under runs/)")
     train.add_argument("--show", action="store_true", help="print every config key and its value, and stop")
-    train.set_defaults(command=_train)
+    several = train.add_argument_group("several processes")
+    several.add_argument("--distributed", action="store_true", help="find the others through Slurm, MPI or a TPU pod")
+    several.add_argument("--coordinator", metavar="HOST:PORT", help="or name process 0, and give the next two")
+    several.add_argument("--num-processes", type=int)
+    several.add_argument("--process-id", type=int)
+
+    report = commands.add_parser("report", help="compare run folders in a table and in plots")
+    report.add_argument("folders", nargs="+", metavar="DIR")
+    report.add_argument("--out", help="the folder for the plots (default: report/ in the first DIR)")
+
+    evaluate = commands.add_parser("evaluate", help="run a folder's policies in an environment")
+    evaluate.add_argument("folder", metavar="DIR")
+    evaluate.add_argument("--episodes", type=int, default=10)
+    evaluate.add_argument("--env", default="", help="a Gymnasium id (default: the run's own)")
+    evaluate.add_argument("--seed", type=int, default=0, help="of the starting states")
+    evaluate.add_argument("--member", type=int, help="this one alone")
+    evaluate.add_argument("--video", metavar="FILE", help="film one episode, as .mp4 or .gif")
 
     collect = commands.add_parser(
         "collect",
@@ -30,42 +77,4 @@ def main(argv: Sequence[str] | None = None) -> None:
     )
     collect.add_argument("source")
     collect.add_argument("--id", help="the new Minari id; a built-in dataset has one already")
-    collect.set_defaults(command=_collect)
-
-    args, overrides = parser.parse_known_args(argv)
-    args.overrides = overrides
-    if args.overrides and args.command is not _train:
-        parser.error(f"unrecognized arguments: {' '.join(args.overrides)}")
-    try:
-        args.command(args)
-    except (InputError, DivergenceError, OSError) as error:
-        sys.exit(f"Error: {error}")
-    except KeyboardInterrupt:
-        print("Interrupted.", file=sys.stderr)
-        sys.exit(130)
-
-
-def _train(args: argparse.Namespace) -> None:
-    from offline_jax.cli.config_flags import config_from_flags
-    from offline_jax.training.run import train
-
-    config = config_from_flags(args.config, args.overrides)
-    print(config if args.show else train(config, workdir=args.workdir))
-
-
-def _collect(args: argparse.Namespace) -> None:
-    from minari.storage import get_dataset_path
-
-    from offline_jax.collection.recipes import NAMESPACE
-    from offline_jax.data.minari_reader import MINARI_ID
-    from offline_jax.data.minari_writer import save_as_minari
-    from offline_jax.sources import load_dataset
-
-    if not args.id and not MINARI_ID.fullmatch(args.source):
-        raise InputError("Name the new dataset, as in --id=mine/mix-v0.")
-    if args.id and args.id.startswith(NAMESPACE):
-        raise InputError(f"Ids under {NAMESPACE} belong to the built-in datasets. Choose another.")
-    dataset = load_dataset(args.source)
-    if args.id:
-        save_as_minari(dataset, args.id)
-    print(f"{dataset} is in {get_dataset_path(args.id or args.source)}")
+    return parser

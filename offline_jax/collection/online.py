@@ -10,11 +10,12 @@ from jax import Array
 from offline_jax import backend
 from offline_jax.algorithms import cql, get_algorithm
 from offline_jax.algorithms.common import Params
+from offline_jax.batch import Transitions
 from offline_jax.data.layout import Layout
 from offline_jax.data.replay_buffer import ReplayBuffer
 from offline_jax.data.scaling import Scaling
 from offline_jax.deployment.policy import Policy
-from offline_jax.training.loop import Learner
+from offline_jax.training.learner import Learner
 
 SAC = cql.Hyper(
     num_actions=0, backup_entropy=True, action_margin=1.0, critic_rate=7e-4, actor_rate=7e-4, target_rate=0.01
@@ -36,13 +37,13 @@ def train_online(
     layout = Layout.of(observations, leading_axes=1)
     # The first rows say nothing of a good policy's states, so nothing is fitted to them.
     scaling = Scaling.identity(layout.size, (space.low, space.high))
-    buffer = ReplayBuffer(steps, scaling)
+    buffer = ReplayBuffer.empty(steps, scaling)
     hyper = hyper.replace(bfloat16=backend.gains_from_bfloat16())
     learner = Learner(get_algorithm("cql"), [hyper], [seed], buffer, cql.BATCH_SIZE)
     rng = np.random.default_rng(seed)
 
     while len(buffer) + BLOCK <= steps:
-        params = learner.policy_params(0)
+        params = learner.policy_params()[0]
         on_device = jax.device_put((params["actor"], hyper))
         for _ in range(BLOCK // NUM_ENVS):
             shape = NUM_ENVS, len(space.low)
@@ -52,13 +53,13 @@ def train_online(
                 scaled = np.asarray(_explore(*on_device, observations, rng.standard_normal(shape)))
             actions = scaling.unscale_actions(scaled).astype(space.dtype)
             next_observations, rewards, terminated, truncated, _ = envs.step(actions)
-            buffer.add(observations, actions, rewards, next_observations, terminated)
+            buffer.add(Transitions(observations, actions, rewards, next_observations, terminated, {}))
             ended = terminated | truncated
             observations = envs.reset(options={"reset_mask": ended})[0] if ended.any() else next_observations
         if len(buffer) >= random_steps:
             learner.advance(BLOCK)
         if len(buffer) % every == 0:
-            yield len(buffer), Policy("cql", hyper, learner.policy_params(0), scaling, layout)
+            yield len(buffer), Policy("cql", hyper, learner.policy_params()[0], scaling, layout, learner.step)
 
 
 @jax.jit

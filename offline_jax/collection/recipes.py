@@ -13,7 +13,6 @@ from minari.storage import get_dataset_path
 from offline_jax.collection.behaviours import BEHAVIOURS, TASKS, weights_path
 from offline_jax.console import progress_bar
 from offline_jax.data.dataset import Episode
-from offline_jax.data.layout import Layout
 from offline_jax.data.minari_writer import write_minari
 from offline_jax.deployment.policy import load_policy
 from offline_jax.errors import InputError
@@ -44,14 +43,13 @@ class Recipe(NamedTuple):
         """The same episodes every time, up to the simulator's and the processor's rounding."""
         behaviour = BEHAVIOURS[self.behaviour]
         envs = [gymnasium.make(TASKS[self.task].env) for _ in range(NUM_ENVS)]
-        layout = Layout.of(envs[0].observation_space.sample(), leading_axes=0)
         policy = load_policy(weights_path(self.task, behaviour.policy)) if behaviour.policy else None
         rng = np.random.default_rng(zlib.crc32(f"{self.task}/{self.behaviour}".encode()))
         actor = behaviour.actor(policy, envs[0].action_space.sample().size, rng)
         rows = 0
         with progress_bar(f"Collecting {self.task} {self.behaviour}", self.rows, "steps") as bar:
             while True:
-                for episode in roll_out(envs, actor, rng.integers(2**31, size=NUM_ENVS).tolist(), layout):
+                for episode in roll_out(envs, actor, rng.integers(2**31, size=NUM_ENVS).tolist()):
                     yield episode
                     bar.update(min(len(episode.rewards), self.rows - rows))
                     rows += len(episode.rewards)

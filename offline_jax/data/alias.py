@@ -34,7 +34,7 @@ def build_alias_table(weights: np.ndarray) -> AliasTable:
     return AliasTable(np.clip(np.rint(keep * 2.0**32), 0, 2**32 - 1).astype(np.uint32), aliases)
 
 
-def draw_indices(key: Array, count: Array, table: AliasTable | None, size: int) -> Array:
+def draw_indices(key: Array, count: Array | int, table: AliasTable | None, size: int) -> Array:
     """Draws `size` of the first `count` rows: by the table, or uniformly without one."""
     first, second, coin = jax.random.bits(key, (3, size), jnp.uint32)
     count = jnp.asarray(count, jnp.uint32)

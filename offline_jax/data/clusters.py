@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from offline_jax.data.dataset import Dataset
 from offline_jax.data.scaling import standardisation
@@ -39,7 +40,8 @@ class Centres:
         mean, factor = standardisation(sample.clip(low, high))
         sample = (sample.clip(low, high) - mean) * factor
         count = min(count, len(np.unique(sample, axis=0)))
-        points = KMeans(count, n_init=1, max_iter=50, random_state=seed).fit(sample).cluster_centers_
+        with threadpool_limits(1):  # threads sum in any order, and a continued run needs the very same centres
+            points = KMeans(count, n_init=1, max_iter=50, random_state=seed).fit(sample).cluster_centers_
         return cls(points, low, high, mean, factor)
 
     def nearest(self, *columns: np.ndarray) -> np.ndarray:
@@ -76,7 +78,5 @@ class Clusters:
 
     def extras(self, dataset: Dataset) -> dict[str, np.ndarray]:
         """The columns that reduced-conservativeness CQL reads from each batch."""
-        return {
-            "cluster_size": self.sizes[self.labels],
-            "state_cluster_size": self.sizes[self.centres.nearest(dataset.observations)],
-        }
+        sizes, state_labels = self.sizes.astype(np.float32), self.centres.nearest(dataset.observations)
+        return {"cluster_size": sizes[self.labels], "state_cluster_size": sizes[state_labels]}

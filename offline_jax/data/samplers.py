@@ -32,6 +32,7 @@ class Sampler:
     """One dataset's weights and clusters, each computed when first needed."""
 
     def __init__(self, dataset: Dataset, options: SamplerSettings) -> None:
+        check_sampler(dataset, options)
         self.dataset, self.options = dataset, options
 
     @functools.cached_property
@@ -78,13 +79,16 @@ def sampling_weights(dataset: Dataset, name: str, **options: Any) -> np.ndarray:
     return Sampler(dataset, settings.build(SamplerSettings, {"name": name} | options, "sampler.")).probabilities
 
 
-def return_weights(dataset: Dataset, temperature: float) -> np.ndarray:
-    """exp(u / T), where u is the episode's advantage, scaled to [0, 1] (Hong et al. 2023, arXiv 2306.13085)."""
-    if dataset.num_episodes < 2 or not dataset.has_whole_episodes():
+def check_sampler(dataset: Dataset, options: SamplerSettings) -> None:
+    if options.name == "return" and (dataset.num_episodes < 2 or not dataset.has_whole_episodes()):
         raise InputError(
             "The `return` sampler needs several whole episodes, but this data is one episode or its rows do not "
             "follow one another. Use the `quality` sampler."
         )
+
+
+def return_weights(dataset: Dataset, temperature: float) -> np.ndarray:
+    """exp(u / T), where u is the episode's advantage, scaled to [0, 1] (Hong et al. 2023, arXiv 2306.13085)."""
     starts = dataset.observations[dataset.episode_ends - dataset.episode_lengths]
     advantages = dataset.episode_returns - dataset.mean_return
     if len(starts) >= EPISODES_PER_COEFFICIENT * starts.shape[1]:

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from offline_jax.batch import Batch, Transitions
 from offline_jax.data.dataset import Bounds, Dataset
 
 # About what a good MuJoCo policy earns in its best steps, so published settings keep their meaning.
@@ -50,13 +51,24 @@ class Scaling(NamedTuple):
             scaling = scaling._replace(reward_factor=_reward_factor(dataset.rewards))
         return scaling
 
+    def scale(self, rows: Transitions) -> Batch:
+        return Batch(
+            self.scale_observations(rows.observations),
+            self.scale_actions(rows.actions),
+            self.reward_factor * rows.rewards,
+            self.scale_observations(rows.next_observations),
+            (~rows.terminations).astype(np.float32),
+            rows.extras,
+        )
+
     def scale_observations(self, observations: Any) -> Any:
         return (observations - self.observation_mean) * self.observation_factor
 
     def scale_actions(self, actions: Any) -> Any:
         half_range = (self.action_high - self.action_low) / 2
         centred = actions - (self.action_low + half_range)
-        return (centred * _reciprocal(half_range)).clip(-1, 1)
+        varies = half_range > 0
+        return (varies * centred / (half_range + ~varies)).clip(-1, 1)
 
     def unscale_actions(self, actions: Any) -> Any:
         half_range = (self.action_high - self.action_low) / 2

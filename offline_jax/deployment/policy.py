@@ -2,6 +2,7 @@
 
 import functools
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from jax import Array
 from offline_jax import settings, storage
 from offline_jax.algorithms import get_algorithm
 from offline_jax.algorithms.common import Algorithm, Hyper, Params
+from offline_jax.console import say
 from offline_jax.data.layout import Layout
 from offline_jax.data.scaling import Scaling
 from offline_jax.errors import InputError
@@ -23,11 +25,21 @@ ROWS_PER_CALL = 256  # bounds the memory of a large batch
 class Policy:
     """Maps observations to actions, both in the user's units: deterministically, and in float32."""
 
-    def __init__(self, algorithm: str, hyper: Hyper, params: Params, scaling: Scaling, layout: Layout) -> None:
+    def __init__(
+        self, algorithm: str, hyper: Hyper, params: Params, scaling: Scaling, layout: Layout, step: int = 0
+    ) -> None:
         self.algorithm, self.params, self.scaling, self.layout = algorithm, params, scaling, layout
         self.hyper = hyper.replace(bfloat16=False)
-        on_device = jax.device_put((self.hyper, params, scaling))
-        self._act = functools.partial(_act, get_algorithm(algorithm), *on_device)
+        self.step = step  # the updates that made it
+
+    @functools.cached_property
+    def _act(self) -> Callable[[np.ndarray], Array]:
+        on_device = jax.device_put((self.hyper, self.params, self.scaling))
+        return functools.partial(_act, get_algorithm(self.algorithm), *on_device)
+
+    @property
+    def typical_actions(self) -> np.ndarray:
+        return np.mean(self.action_bounds, axis=0)[None]
 
     @property
     def action_bounds(self) -> tuple[np.ndarray, np.ndarray]:
@@ -49,11 +61,15 @@ class Policy:
             actions[start : start + count] = np.asarray(self._act(padded))[:count]
         return actions.reshape(*flat.shape[:-1], actions.shape[1])
 
+    def is_finite(self) -> bool:
+        return all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(self.params))
+
     def save(self, path: str | os.PathLike) -> None:
         header = {
             "algorithm": self.algorithm,
             "agent": settings.values(self.hyper),
             "layout": self.layout.parts,
+            "step": self.step,
         }
         arrays = flatten_dict({"params": self.params, "scaling": self.scaling._asdict()}, sep="/")
         storage.write_arrays(Path(path), header, arrays)
@@ -73,7 +89,9 @@ def load_policy(path: str | os.PathLike, member: int = 0) -> Policy:
         raise InputError(f"{file} is not a policy file.")
     hyper = settings.build(get_algorithm(header["algorithm"]).Hyper, header["agent"], "agent.")
     scaling, layout = Scaling(**arrays["scaling"]), Layout.from_json(header["layout"])
-    return Policy(header["algorithm"], hyper, arrays["params"], scaling, layout)
+    if header["step"] == 0:
+        say(f"The policy in {file} is untrained: its run stopped, or diverged, before its first evaluation.")
+    return Policy(header["algorithm"], hyper, arrays["params"], scaling, layout, header["step"])
 
 
 @functools.partial(jax.jit, static_argnums=0)

@@ -12,8 +12,9 @@ from offline_jax.data.layout import Layout
 Actor = Callable[[np.ndarray], np.ndarray]  # [rows, observation] -> [rows, action]
 
 
-def roll_out(envs: Sequence[gymnasium.Env], actor: Actor, seeds: Sequence[int], layout: Layout) -> list[Episode]:
+def roll_out(envs: Sequence[gymnasium.Env], actor: Actor, seeds: Sequence[int]) -> list[Episode]:
     """One whole episode in each environment. Each must have a time limit."""
+    layout = Layout.of(envs[0].observation_space.sample(), leading_axes=0)
     starts = [env.reset(seed=int(seed))[0] for env, seed in zip(envs, seeds, strict=True)]
     observations = [[_row(start, layout)] for start in starts]
     actions: list[list[np.ndarray]] = [[] for _ in envs]
@@ -37,10 +38,10 @@ def roll_out(envs: Sequence[gymnasium.Env], actor: Actor, seeds: Sequence[int], 
     ]
 
 
-def episode_returns(envs: Sequence[gymnasium.Env], actor: Actor, seed: int, layout: Layout) -> np.ndarray:
-    """The return in each environment. The same `seed` gives the same starting states."""
-    seeds = np.random.SeedSequence(seed).generate_state(len(envs)).tolist()
-    return np.array([episode.rewards.sum() for episode in roll_out(envs, actor, seeds, layout)])
+def episode_returns(envs: Sequence[gymnasium.Env], actor: Actor, seed: int, skip: int = 0) -> np.ndarray:
+    """The return in each environment. `seed` gives a series of starting states, whose first `skip` are passed over."""
+    seeds = np.random.SeedSequence(seed).generate_state(skip + len(envs))[skip:].tolist()
+    return np.array([episode.rewards.sum() for episode in roll_out(envs, actor, seeds)])
 
 
 def _row(observation: Any, layout: Layout) -> np.ndarray:

@@ -9,6 +9,10 @@ REFERENCE_RETURNS = {
 }
 
 
+def has_references(env_id: str) -> bool:
+    return env_id.rpartition("-")[0] in REFERENCE_RETURNS
+
+
 def normalised_score(env_id: str, mean_return: float) -> float:
     """0 for a random policy and 100 for D4RL's expert."""
     random, expert = REFERENCE_RETURNS[env_id.rpartition("-")[0]]

@@ -1,77 +1,138 @@
-"""The folder that holds one run."""
+"""The folder that holds one run. Only the leading process touches it."""
 
 import contextlib
-import csv
-import importlib.metadata
+import dataclasses
 import json
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import filelock
-import jax
-import numpy as np
-from flax.traverse_util import flatten_dict
 
-import offline_jax
 from offline_jax import storage
+from offline_jax.config import FREE_KEYS, flattened, make_plan
+from offline_jax.deployment.policy import Policy, policy_path
 from offline_jax.errors import InputError
+from offline_jax.training import checkpoints, metrics_file, processes
 
 CONFIG, METRICS, CURVES, SUMMARY = "config.json", "metrics.csv", "curves.png", "summary.json"
-SAMPLING = "sampling.png"
-LIBRARIES = ("jax", "jaxlib", "flax", "optax", "numpy", "gymnasium", "mujoco", "minari")
+CHECKPOINTS, TENSORBOARD = "checkpoints", "tensorboard"
+OUTPUTS = (METRICS, CURVES, SUMMARY, CHECKPOINTS, "policies", "sampling.png")
+ANOTHER_FOLDER = "Choose another folder, or delete this one."
+
+
+@dataclasses.dataclass(frozen=True)
+class GroupFiles:
+    """One group's part of the folder."""
+
+    folder: Path
+    number: int
+    members: Sequence[int]
+    columns: Sequence[str]  # of metrics.csv, which all groups share
+
+    @property
+    def checkpoint_folder(self) -> Path:
+        return self.folder / CHECKPOINTS / f"group_{self.number}"
+
+    @property
+    def outcome(self) -> Path:
+        """Its share of summary.json, kept so that a continued sweep skips its finished groups."""
+        return self.checkpoint_folder / "outcome.json"
+
+    def read_outcome(self, steps: int) -> dict[str, Any] | None:
+        outcome = storage.read_json(self.outcome) if self.outcome.exists() else {}
+        return outcome if outcome.pop("ended_for", None) == steps else None
+
+    def save_outcome(self, steps: int, outcome: Mapping[str, Any]) -> None:
+        storage.write_json(self.outcome, {"ended_for": steps, **outcome})
+
+    def load_checkpoint(self) -> tuple[checkpoints.Arrays, dict[str, Any]] | None:
+        return checkpoints.load_latest(self.checkpoint_folder)
+
+    def save_checkpoint(self, step: int, arrays: checkpoints.Arrays, progress: Mapping[str, Any]) -> None:
+        metrics_file.flush_to_disk(self.folder / METRICS)  # no checkpoint may be ahead of the rows
+        checkpoints.save(self.checkpoint_folder, step, arrays, progress)
+
+    def save_policy(self, member: int, policy: Policy) -> None:
+        if processes.is_leader():
+            policy.save(policy_path(self.folder, member))
+
+    def log(self, rows: Sequence[Mapping[str, Any]]) -> None:
+        if processes.is_leader():
+            metrics_file.append(self.folder / METRICS, self.columns, rows)
+
+    def rewind(self, step: int) -> None:
+        if processes.is_leader():
+            metrics_file.rewind(self.folder / METRICS, self.columns, set(self.members), step)
 
 
 @contextlib.contextmanager
-def claim(folder: Path, identity: Mapping[str, Any]) -> Iterator[None]:
-    """Holds the folder for the run that `identity` describes. Refuses one with anything else to lose."""
+def claim(folder: Path, record: Mapping[str, Any]) -> Iterator[None]:
+    """Holds the folder for the run whose config.json is `record`. Refuses one with anything else to lose."""
     with contextlib.ExitStack() as stack:
         try:
-            _check_owner(folder, identity)  # before the lock too, so that a refusal leaves no trace
+            _check_owner(folder, record)  # before the lock too, so that a refusal leaves no trace
             folder.mkdir(parents=True, exist_ok=True)
             stack.enter_context(filelock.FileLock(folder / ".lock", timeout=0))
         except filelock.Timeout:
             raise InputError(f"Another process is training in {folder}. Wait, or choose another folder.") from None
         except OSError as error:
             raise InputError(f"Cannot use {folder} as the run folder: {error.strerror}.") from error
-        _check_owner(folder, identity)
+        _check_owner(folder, record)
         yield
 
 
-def start(folder: Path, identity: Mapping[str, Any], facts: Mapping[str, Any]) -> None:
-    """Writes config.json, and drops the metrics of an unfinished attempt at the same run."""
-    versions = {name: importlib.metadata.version(name) for name in LIBRARIES}
-    machine = {
-        "device": jax.devices()[0].device_kind,
-        "versions": {"offline_jax": offline_jax.__version__} | versions,
-    }
-    storage.write_json(folder / CONFIG, {**identity, "about": {**facts, **machine}})
-    (folder / METRICS).unlink(missing_ok=True)
+def start(folder: Path, record: Mapping[str, Any], groups: Sequence[GroupFiles]) -> dict[str, Any] | None:
+    """Returns the summary if this very run has finished. Otherwise readies the folder for training."""
+    is_finished = (folder / SUMMARY).exists()
+    if (folder / CONFIG).exists() and "steps" not in dict(record["sweep"]):
+        steps, before = record["steps"], storage.read_json(folder / CONFIG)["steps"]
+        reached = [checkpoints.latest_step(group.checkpoint_folder) for group in groups]
+        if steps != before and is_finished and None in reached:
+            raise InputError(f"{folder} holds a run of {before:,} steps without checkpoints. {ANOTHER_FOLDER}")
+        if steps != before and steps <= (furthest := max(step or 0 for step in reached)):
+            raise InputError(f"{folder} holds a run that has made {furthest:,} steps. Ask for more, or choose another.")
+        is_finished &= steps == before
+    if is_finished:
+        return storage.read_json(folder / SUMMARY)
+    (folder / SUMMARY).unlink(missing_ok=True)
+    storage.write_json(folder / CONFIG, record)
+    for parent in (folder, folder / "policies", *(group.checkpoint_folder for group in groups)):
+        for leftover in parent.glob(storage.SCRATCH_PREFIX + "*"):
+            shutil.rmtree(leftover)
+    return None
 
 
-def append_rows(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
-    with path.open("a", newline="", encoding="utf-8") as file:
-        writer = csv.DictWriter(file, list(rows[0]), lineterminator="\n")
-        if file.tell() == 0:
-            writer.writeheader()
-        writer.writerows(rows)
-
-
-def read_metrics(folder: Path) -> dict[str, np.ndarray]:
-    """Each column of metrics.csv as [blocks, members], with NaN for an empty cell."""
-    with (folder / METRICS).open(newline="", encoding="utf-8") as file:
-        names, *rows = csv.reader(file)
-    columns = dict(zip(names, np.array([[float(cell or "nan") for cell in row] for row in rows]).T, strict=True))
-    return {name: column.reshape(-1, int(columns["member"].max()) + 1) for name, column in columns.items()}
-
-
-def _check_owner(folder: Path, identity: Mapping[str, Any]) -> None:
-    remedy = "Choose another folder, or delete this one."
+def read_record(folder: Path) -> dict[str, Any]:
     if not (folder / CONFIG).exists():
-        if taken := [name for name in (METRICS, CURVES, SUMMARY, SAMPLING, "policies") if (folder / name).exists()]:
-            raise InputError(f"{folder} holds {taken[0]}, which this run would overwrite. {remedy}")
+        raise InputError(f"{folder} is no run folder: it has no {CONFIG}.")
+    record = storage.read_json(folder / CONFIG)
+    if not {"about", "dataset_fingerprint"} <= record.keys():
+        raise InputError(f"{folder} is no run folder: offline_jax did not write its {CONFIG}.")
+    return record
+
+
+def asked_config(record: Mapping[str, Any]) -> dict[str, Any]:
+    """The config that a config.json was resolved from."""
+    config = {key: value for key, value in record.items() if key not in ("about", "dataset_fingerprint")}
+    return config | {"precision": record["about"]["asked_precision"]}
+
+
+def identity(record: Mapping[str, Any]) -> dict[str, Any]:
+    """What makes two runs the same. Keys that are newer than the record take their defaults."""
+    values = flattened(make_plan(asked_config(record)).to_dict())
+    values |= {key: record[key] for key in ("sweep", "dataset_fingerprint")}
+    return json.loads(json.dumps({key: value for key, value in values.items() if key not in FREE_KEYS}))
+
+
+def _check_owner(folder: Path, record: Mapping[str, Any]) -> None:
+    if not (folder / CONFIG).exists():
+        if taken := [name for name in OUTPUTS if (folder / name).exists()]:
+            raise InputError(f"{folder} holds {taken[0]}, which this run would overwrite. {ANOTHER_FOLDER}")
         return
-    stored = flatten_dict(storage.read_json(folder / CONFIG), sep=".")
-    for key, value in flatten_dict(json.loads(json.dumps(identity)), sep=".").items():
+    stored = identity(read_record(folder))
+    for key, value in identity(record).items():
         if stored.get(key) != value:
-            raise InputError(f"{folder} holds another run: its {key} is {stored.get(key)!r}, not {value!r}. {remedy}")
+            difference = f"its {key} is {stored.get(key)!r}, not {value!r}"
+            raise InputError(f"{folder} holds another run: {difference}. {ANOTHER_FOLDER}")

@@ -1,22 +1,14 @@
-"""Cuts a run into stretches between evaluations, and those into compiled blocks."""
+"""Where the rows of a run's log end."""
 
-import itertools
-from typing import NamedTuple
-
-
-class Stretch(NamedTuple):
-    blocks: list[int]  # their lengths
-    evaluate: bool  # at its end
-    warm_start: bool
+from offline_jax.config import RunSettings
 
 
-def stretches(steps: int, eval_every: int, log_every: int, warm_start_steps: int = 0) -> list[Stretch]:
-    """A stretch's blocks differ in length by at most one, because each length is compiled anew."""
-    evaluations = {*range(eval_every, steps, eval_every), steps}
-    result = []
-    for start, end in itertools.pairwise(sorted({0, min(warm_start_steps, steps), *evaluations})):
-        count = -((start - end) // log_every)
-        length, longer = divmod(end - start, count)
-        blocks = [length + 1] * longer + [length] * (count - longer)
-        result.append(Stretch(blocks, end in evaluations, start < warm_start_steps))
-    return result
+def next_row_end(step: int, run: RunSettings, warm_start_steps: int = 0) -> int:
+    """The first after `step`. Rows count from the last evaluation, so that few lengths are ever compiled."""
+    evaluation = step - step % run.eval_every
+    ends = step + run.log_every - (step - evaluation) % run.log_every, evaluation + run.eval_every, run.steps
+    return min(end for end in (*ends, warm_start_steps) if end > step)
+
+
+def is_evaluated(step: int, run: RunSettings) -> bool:
+    return step % run.eval_every == 0 or step == run.steps

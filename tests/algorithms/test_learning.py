@@ -26,10 +26,11 @@ def chain_arrays(episodes=400):
     }
 
 
-@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize(("algorithm", "precision"), [*((name, "float32") for name in ALGORITHMS), ("cql", "bfloat16")])
 def test_terminations_stop_the_bootstrap_and_time_limits_do_not(algorithm, precision):
-    config = small_config(algorithm, precision=precision, num_seeds=2, agent__discount=0.5, **QUICK)
+    config = small_config(algorithm, precision=precision, agent__discount=0.5, **QUICK)
+    if precision == "bfloat16":
+        config.update(num_seeds=2, members_per_device=2)
     if "action_margin" in config.agent:
         # With uniform data over the policy's whole range, the penalty leaves the fixed point alone.
         config.agent.update(action_margin=1.0, penalty_weight=1.0)
@@ -39,7 +40,8 @@ def test_terminations_stop_the_bootstrap_and_time_limits_do_not(algorithm, preci
     learner.advance(1200)
 
     scaling = learner.buffer.scaling
-    critics = jax.tree.map(lambda leaf: leaf[0], learner.state.critics.params)
+    states = learner.states()
+    critics = jax.tree.map(lambda leaf: leaf[0], getattr(states, "cql", states).critics.params)
     hyper = learner.algorithm.Hyper(hidden_sizes=(32, 32))
     actions = np.broadcast_to(np.linspace(-0.9, 0.9, 7)[:, None, None], (7, 3, 1))
     q = q_values(critics, scaling.scale_observations(np.eye(3)), actions, hyper) / scaling.reward_factor

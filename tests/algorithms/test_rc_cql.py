@@ -84,7 +84,7 @@ def test_with_every_part_off_it_is_cql():
     off = small_config("rc_cql", **{f"agent__{name}": value for name, value in OFF.items()})
     ours, plain = (make_learner(config, target_arrays()) for config in (off, small_config("cql")))
     ours.advance(20), plain.advance(20)
-    chex.assert_trees_all_close(ours.state.cql, plain.state, rtol=1e-6, atol=1e-7)
+    chex.assert_trees_all_close(ours.states().cql, plain.states(), rtol=1e-6, atol=1e-7)
 
 
 def test_each_switch_has_its_own_effect(state):

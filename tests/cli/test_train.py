@@ -24,8 +24,9 @@ def test_each_config_file_is_what_its_name_says(path):
 def test_overrides_are_typed():
     overrides = ["--config.steps", "7", "--config.agent.hidden_sizes=(8, 8)", "--config.agent.penalty_weight=2"]
     overrides += ["--config.agent.lagrange", "--config.scaling.rewards=False", "--config.dataset=12"]
+    overrides += ["--config.sweep=(('agent.discount', (0.5, 0.9)),)"]
     expected = default_config("cql")
-    expected.update(steps=7, dataset="12", scaling={"rewards": False})
+    expected.update(sweep=(("agent.discount", (0.5, 0.9)),), steps=7, dataset="12", scaling={"rewards": False})
     expected.agent.update(hidden_sizes=(8, 8), penalty_weight=2.0, lagrange=True)
     assert config_from_flags("cql", overrides) == expected
 
@@ -70,7 +71,7 @@ def test_the_main_job_at_a_small_size(tmp_path):
     command += ["--config.dataset=builtin/hopper/imperfect-500-v0", "--config.steps=10", "--config.eval_episodes=1"]
     finished = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True)
     [mean_return] = json.loads((tmp_path / "run/summary.json").read_text())["returns"]
-    assert f"Return {mean_return:.5g}." in finished.stdout
+    assert f"| {mean_return:.4g} " in finished.stdout
     assert "updates/s" in finished.stderr and f"return {mean_return:.5g}" in finished.stderr
 
 

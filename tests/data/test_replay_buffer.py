@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from offline_jax import InputError, ReplayBuffer, load_dataset
+from offline_jax.batch import Transitions
 from offline_jax.data.alias import build_alias_table, draw_indices
 from offline_jax.data.scaling import Scaling
 from tests.helpers import target_arrays
@@ -57,12 +58,13 @@ def test_a_batch_holds_one_rows_scaled_columns():
 
 
 def test_a_filling_buffer_draws_only_its_filled_rows():
-    buffer = ReplayBuffer(5, Scaling.identity(1, (np.float32([-1]), np.float32([1]))))
+    buffer = ReplayBuffer.empty(5, Scaling.identity(1, (np.float32([-1]), np.float32([1]))))
     column = np.zeros((3, 1))
-    buffer.add(column, column, np.array([1, 2, 3]), column, np.zeros(3))
+    rows = Transitions(column, column, np.array([1, 2, 3]), column, np.zeros(3), {})
+    buffer.add(rows)
     assert_array_equal(np.unique(buffer.sample(KEY, 100).rewards), [1, 2, 3])
     with pytest.raises(InputError, match="room for 5"):
-        buffer.add(column, column, np.array([1, 2, 3]), column, np.zeros(3))
+        buffer.add(rows)
 
 
 @pytest.mark.parametrize("weights", [[1, 1], [1, -1, 1], [0, 0, 0], [1, np.nan, 1], [1, np.inf, 1]])

@@ -24,7 +24,7 @@ def test_declared_bounds_clip_and_open_ones_come_from_the_data():
 def test_constant_columns_become_zero():
     constants = {"observations": np.full((1000, 2), 0.1), "actions": np.full(1000, 7.0), "rewards": np.zeros(1000)}
     buffer = ReplayBuffer.from_dataset(load_dataset(target_arrays() | constants))
-    assert not buffer.rows[:, :-1].any()
+    assert not any(column.any() for column in buffer.scaling.scale(buffer.columns)[:4])
     assert buffer.scaling.unscale_actions(np.array([0.9])) == 7
 
 

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from offline_jax import load_dataset
 from offline_jax.data.dataset import EnvRecord
-from offline_jax.evaluation.environments import action_bounds, make_environments
+from offline_jax.evaluation.environments import action_bounds, find_environment, open_environments
 from offline_jax.evaluation.rollouts import episode_returns, roll_out
 from tests.helpers import target_arrays, target_reward
 
@@ -19,9 +19,9 @@ def best_action(observations):
 
 def test_the_datasets_own_environment_gets_its_arguments():
     dataset = dataclasses.replace(DATASET, env=EnvRecord("Target-v0", {"bonus": 2.0, "max_episode_steps": 3}, []))
-    envs = make_environments("", dataset, 2)
-    assert_allclose(episode_returns(envs, best_action, 0, dataset.layout), [6, 6], atol=1e-6)
-    assert_array_equal(action_bounds(dataset, envs), [[0], [100]])
+    with open_environments(find_environment("", dataset), 2) as envs:
+        assert_allclose(episode_returns(envs, best_action, 0), [6, 6], atol=1e-6)
+        assert_array_equal(action_bounds(dataset, envs), [[0], [100]])
 
 
 @pytest.mark.parametrize(
@@ -34,13 +34,14 @@ def test_the_datasets_own_environment_gets_its_arguments():
     ],
 )
 def test_without_a_usable_environment_there_are_no_rollouts(record, reason, capsys):
-    assert make_environments("", dataclasses.replace(DATASET, env=record), 2) == []
+    assert find_environment("", dataclasses.replace(DATASET, env=record)) is None
     assert reason in capsys.readouterr().err
 
 
 def test_episodes_end_even_without_a_time_limit():
-    envs = make_environments("EndlessTarget-v0", DATASET, 1) + make_environments("EndlessTarget-v0", DATASET, 1, 7)
-    episodes = roll_out(envs, lambda rows: np.full((len(rows), 1), 30, np.float32), [0, 1], DATASET.layout)
+    endless, limited = (find_environment("EndlessTarget-v0", DATASET, limit) for limit in (0, 7))
+    with open_environments(endless, 1) as first, open_environments(limited, 1) as second:
+        episodes = roll_out(first + second, lambda rows: np.full((len(rows), 1), 30, np.float32), [0, 1])
     assert [(len(episode.rewards), episode.terminated) for episode in episodes] == [(1000, False), (7, False)]
     for episode in episodes:
         assert_allclose(episode.rewards, target_reward(episode.observations[:-1], episode.actions), atol=1e-6)

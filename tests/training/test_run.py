@@ -1,23 +1,20 @@
 import json
 
+import gymnasium
 import numpy as np
 import pytest
 from filelock import FileLock
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
+from tensorboardX.proto.event_pb2 import Event
 
 import offline_jax
 from offline_jax import InputError, train
 from offline_jax.algorithms import ALGORITHMS
 from offline_jax.errors import DivergenceError
-from offline_jax.evaluation.environments import make_environments
 from offline_jax.evaluation.rollouts import episode_returns
-from offline_jax.training.trainer import Trainer
-from tests.helpers import small_config, target_arrays
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.name != ".lock"}
+from offline_jax.training.learner import Learner
+from tests.helpers import contents, small_config, target_arrays
 
 
 @pytest.fixture(scope="module")
@@ -45,9 +42,8 @@ def test_the_run_folder(config, result):
 
 
 def test_the_reported_return_is_the_saved_policys(result):
-    dataset = offline_jax.load_dataset(target_arrays())
-    envs = make_environments("Target-v0", dataset, 2)
-    assert episode_returns(envs, result.policy(1), 4, dataset.layout).mean() == result.returns[1]
+    envs = [gymnasium.make("Target-v0") for _ in range(2)]
+    assert episode_returns(envs, result.policy(1), 4).mean() == result.returns[1]
 
 
 def test_the_same_run_again_reports_its_result(config, result):
@@ -75,17 +71,6 @@ def test_the_users_own_files_are_not_overwritten(config, tmp_path, name):
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, "{}")]
 
 
-def test_an_interrupted_run_starts_over(config, result, tmp_path, monkeypatch):
-    def interrupt(_):
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Trainer, "_evaluate_and_save", interrupt)
-        train(config, target_arrays(), tmp_path)
-    train(config, target_arrays(), tmp_path)
-    assert (tmp_path / "metrics.csv").read_text() == (result.workdir / "metrics.csv").read_text()
-
-
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_a_change_of_units_changes_nothing(algorithm, tmp_path):
     arrays = target_arrays()
@@ -109,15 +94,60 @@ def test_every_algorithm_draws_by_the_sampler_and_reports_it(algorithm, tmp_path
     weights = offline_jax.sampling_weights(offline_jax.load_dataset(arrays), "return")
     assert result.metrics["target"].min() > 0.95  # the mean reward of the drawn rows
     assert result.summary["effective_sample_size"] == pytest.approx(1 / np.square(weights).sum())
-    shares, drawn, rewards = np.array([list(row.values()) for row in result.summary["clusters"]]).T
+    shares, drawn, rewards = np.array([list(row.values()) for row in result.summary["groups"][0]["clusters"]]).T
     assert_allclose([shares.sum(), drawn.sum(), shares @ rewards], [1, 1, 0.1])
     assert (tmp_path / "sampling.png").exists()
 
 
-def test_divergence_stops_the_run_and_saves_no_policy(tmp_path):
-    with pytest.raises(DivergenceError, match="Member 0 turned NaN or infinite by step 10"):
-        train(small_config("cql", agent__critic_rate=1e30), target_arrays(), tmp_path)
-    assert not (tmp_path / "policies").exists() and not (tmp_path / "summary.json").exists()
+def test_a_diverged_member_is_reported_and_spares_the_others(config, result, tmp_path, capsys):
+    sweep = (("agent.critic_rate", (3e-4, 1e30)),)
+    mixed = train(config.to_dict() | {"sweep": sweep}, target_arrays(), tmp_path)
+    assert mixed.returns == [*result.returns, None, None]
+    assert [member["diverged_at"] for member in mixed.summary["members"]] == [None, None, 2, 2]
+    assert "Member 2 (critic_rate=1e+30, seed=3) turned NaN or infinite at update 2." in capsys.readouterr().err
+    assert "0 (and 2 diverged)" in str(mixed)
+    assert np.isfinite(mixed.policy(2)([0, 0])).all() and "untrained" in capsys.readouterr().err
+
+
+def test_if_all_diverge_the_run_fails_and_keeps_the_last_good_policies(config, result, tmp_path, monkeypatch):
+    def advance(learner, length, healthy=Learner.advance):
+        if learner.step == 15:
+            learner.restore(
+                {name: leaf * np.nan if "critics-params" in name else leaf for name, leaf in learner.snapshot().items()}
+            )
+        healthy(learner, length)
+
+    monkeypatch.setattr(Learner, "advance", advance)
+    for _ in range(2):
+        with pytest.raises(DivergenceError, match="Every member turned NaN or infinite, the last at update 16"):
+            train(config, target_arrays(), tmp_path)
+    policy, envs = offline_jax.load_policy(tmp_path), [gymnasium.make("Target-v0") for _ in range(2)]
+    assert policy.step == 10 and episode_returns(envs, policy, 3).mean() == result.metrics["return"][1, 0]
+    assert not (tmp_path / "summary.json").exists()
+
+
+def test_a_callback_sees_each_row_and_can_stop_the_run(config, result, tmp_path):
+    logs = []
+    config = config.to_dict() | {"tensorboard": True}
+    stopped = train(config, target_arrays(), tmp_path, callback=lambda log: logs.append(log) or log.step == 15)
+    assert [(log.step, log.members, "return" in log.metrics) for log in logs] == [
+        (step, [0, 1], step == 10) for step in (5, 10, 15)
+    ]
+    assert_allclose([log.metrics["q"] for log in logs], result.metrics["q"][:3], rtol=1e-6)
+    assert stopped.policy().step == 15 and stopped.returns == stopped.metrics["return"][-1].tolist()
+    assert logged_scalars(tmp_path / "tensorboard/member_1", "q") == [(log.step, log.metrics["q"][1]) for log in logs]
+    assert train(config, target_arrays(), tmp_path) == stopped
+
+
+def logged_scalars(folder, tag):
+    """A record of an event file is its length, a checksum, the event, and a checksum."""
+    [file], events = folder.iterdir(), []
+    data = file.read_bytes()
+    while data:
+        end = 12 + int.from_bytes(data[:8], "little")
+        events.append(Event.FromString(data[12:end]))
+        data = data[end + 4 :]
+    return [(event.step, value.simple_value) for event in events for value in event.summary.value if value.tag == tag]
 
 
 @pytest.mark.parametrize(
@@ -130,6 +160,8 @@ def test_divergence_stops_the_run_and_saves_no_policy(tmp_path):
         ({"steps": 0}, "'steps' must be a whole number from 1"),
         ({"agent": {"discount": float("nan")}}, "'agent.discount' must be a finite number from 0 to 1"),
         ({"agent": {"hidden_sizes": ()}}, "tuple of whole numbers"),
+        ({"sweep": (("env", ("Target-v0", "Nowhere-v0")),)}, "Cannot make the environment Nowhere-v0"),
+        ({"sweep": (("dataset", ("a.h5", "b.h5")),)}, "takes no `dataset` argument"),
         ({"precision": "half"}, "one of auto, float32, bfloat16"),
         ({"env": "Pendulum-v1"}, r"Pendulum-v1 does not fit the data.*\(3,\).*\(2,\)"),
         ({"env": "MountainCar-v0"}, "does not fit the data: its action space is Discrete"),

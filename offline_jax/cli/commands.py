@@ -1,0 +1,51 @@
+"""What each subcommand does with its arguments."""
+
+from argparse import Namespace
+
+from minari.storage import get_dataset_path
+
+import offline_jax
+from offline_jax.cli.config_flags import config_from_flags
+from offline_jax.collection.recipes import NAMESPACE
+from offline_jax.data.minari_reader import MINARI_ID
+from offline_jax.data.minari_writer import save_as_minari
+from offline_jax.errors import InputError
+from offline_jax.reporting.tables import markdown, mean_and_spread, number
+from offline_jax.training import processes
+
+
+def train(args: Namespace) -> None:
+    if args.distributed:
+        processes.connect(args.coordinator, args.num_processes, args.process_id)
+    elif args.num_processes is not None or args.process_id is not None:
+        raise InputError("--num-processes and --process-id need --coordinator=HOST:PORT.")
+    config = config_from_flags(args.config, args.overrides)
+    result = config if args.show else offline_jax.train(config, workdir=args.workdir)
+    if processes.is_leader():
+        print(result)
+
+
+def report(args: Namespace) -> None:
+    print(offline_jax.report(*args.folders, out=args.out))
+
+
+def evaluate(args: Namespace) -> None:
+    returns = offline_jax.evaluate(args.folder, args.episodes, args.env, args.seed, args.member, args.video)
+    rows = [
+        {"member": str(member), "return": mean_and_spread(own), "worst": number(own.min()), "best": number(own.max())}
+        for member, own in returns.items()
+    ]
+    print(f"{markdown(rows)}\n\nMean and standard deviation of {args.episodes} episodes.")
+    if args.video:
+        print(f"Wrote {args.video}")
+
+
+def collect(args: Namespace) -> None:
+    if not args.id and not MINARI_ID.fullmatch(args.source):
+        raise InputError("Name the new dataset, as in --id=mine/mix-v0.")
+    if args.id and args.id.startswith(NAMESPACE):
+        raise InputError(f"Ids under {NAMESPACE} belong to the built-in datasets. Choose another.")
+    dataset = offline_jax.load_dataset(args.source)
+    if args.id:
+        save_as_minari(dataset, args.id)
+    print(f"{dataset} is in {get_dataset_path(args.id or args.source)}")

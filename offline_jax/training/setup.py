@@ -1,0 +1,55 @@
+"""What a group trains on: its buffer and its environments."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium
+
+from offline_jax.algorithms import get_algorithm
+from offline_jax.algorithms.common import Algorithm, Hyper, Params
+from offline_jax.config import Plan
+from offline_jax.console import say
+from offline_jax.data.dataset import Dataset, EnvRecord
+from offline_jax.data.replay_buffer import ReplayBuffer
+from offline_jax.data.samplers import Sampler
+from offline_jax.data.scaling import Scaling
+from offline_jax.deployment.policy import Policy
+from offline_jax.evaluation.environments import action_bounds, open_environments
+
+
+@dataclasses.dataclass(frozen=True)
+class Setup:
+    plan: Plan
+    algorithm: Algorithm
+    dataset: Dataset
+    buffer: ReplayBuffer
+    envs: list[gymnasium.Env]
+    facts: dict[str, Any]  # for summary.json
+
+    def policy(self, hyper: Hyper, params: Params, step: int) -> Policy:
+        return Policy(self.plan.run.algorithm, hyper, params, self.buffer.scaling, self.dataset.layout, step)
+
+
+@contextlib.contextmanager
+def set_up(plan: Plan, dataset: Dataset, env: EnvRecord | None) -> Iterator[Setup]:
+    # One is made even without rollouts, so that the action bounds do not depend on having any.
+    with open_environments(env, max(plan.run.eval_episodes, 1)) as envs:
+        bounds = action_bounds(dataset, envs)
+        if clipped := dataset.share_outside(bounds):
+            say(f"{100 * clipped:.3g}% of the logged action values lie beyond the bounds, and are clipped.")
+        scaling = Scaling.fit(dataset, bounds, plan.scaling.observations, plan.scaling.rewards)
+        algorithm = get_algorithm(plan.run.algorithm)
+        buffer, facts = _sample(plan, dataset, scaling, algorithm.USES_CLUSTERS)
+        facts |= {"clipped_action_share": clipped, "reward_factor": float(scaling.reward_factor)}
+        yield Setup(plan, algorithm, dataset, buffer, envs[: plan.run.eval_episodes], facts)
+
+
+def _sample(plan: Plan, dataset: Dataset, scaling: Scaling, with_clusters: bool) -> tuple[ReplayBuffer, dict[str, Any]]:
+    sampler = Sampler(dataset, plan.sampler)
+    buffer = sampler.fill_buffer(scaling, with_clusters)
+    if plan.sampler.name == "uniform":
+        return buffer, {"effective_sample_size": len(dataset), "clusters": []}
+    say(f"Sampler {plan.sampler.name}: {sampler.effective_size:,.0f} effective rows of {len(dataset):,}.")
+    return buffer, {"effective_sample_size": sampler.effective_size, "clusters": sampler.cluster_table()}
