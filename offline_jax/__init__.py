@@ -8,8 +8,10 @@ if TYPE_CHECKING:
     from offline_jax.data.dataset import Dataset
     from offline_jax.data.replay_buffer import ReplayBuffer
     from offline_jax.data.samplers import sampling_weights
+    from offline_jax.deployment.export import export_policy
     from offline_jax.deployment.policy import Policy, load_policy
     from offline_jax.errors import InputError
+    from offline_jax.evaluation.estimates import estimate_values
     from offline_jax.evaluation.saved_runs import evaluate
     from offline_jax.reporting.report import report
     from offline_jax.sources import load_dataset
@@ -26,7 +28,9 @@ __all__ = [
     "ReplayBuffer",
     "Result",
     "default_config",
+    "estimate_values",
     "evaluate",
+    "export_policy",
     "load_dataset",
     "load_policy",
     "report",
@@ -43,7 +47,9 @@ _MODULES = {
     "ReplayBuffer": "data.replay_buffer",
     "Result": "training.result",
     "default_config": "config",
+    "estimate_values": "evaluation.estimates",
     "evaluate": "evaluation.saved_runs",
+    "export_policy": "deployment.export",
     "load_dataset": "sources",
     "load_policy": "deployment.policy",
     "report": "reporting.report",

@@ -18,7 +18,7 @@ class Transitions(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """Scaled transitions, one per row. Actions lie in [-1, 1]."""
+    """Scaled transitions, one per row. Actions lie in [-1, 1]; discrete ones are one-hot."""
 
     observations: Array
     actions: Array

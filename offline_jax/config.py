@@ -10,6 +10,7 @@ from ml_collections import ConfigDict
 from offline_jax import backend, settings
 from offline_jax.algorithms import get_algorithm
 from offline_jax.algorithms.common import Hyper
+from offline_jax.data.options import DataOptions
 from offline_jax.data.samplers import SamplerSettings
 from offline_jax.errors import InputError
 from offline_jax.settings import static
@@ -46,13 +47,26 @@ class ScalingSettings:
 
 
 @dataclasses.dataclass(frozen=True)
+class EstimateSettings:
+    """Fitted Q evaluation, after training."""
+
+    when: str = static("auto", choices=("auto", "always", "never"))  # auto: if there is no environment
+    discount: float = static(0.99, high=1)  # apart from the agent's, so that all members are judged alike
+    steps: int = static(10_000, low=1)
+    rows: int = static(50_000, low=1)  # the most that it learns from; each policy must act on them all
+    critics: int = static(3, low=2)  # for each policy; they give the spread
+
+
+@dataclasses.dataclass(frozen=True)
 class Plan:
     """A config that has passed its checks, without its sweep."""
 
     run: RunSettings
+    data: DataOptions
     scaling: ScalingSettings
     sampler: SamplerSettings
     agent: Hyper
+    estimate: EstimateSettings
 
     @property
     def seeds(self) -> range:
@@ -62,15 +76,14 @@ class Plan:
         return settings.values(self.run) | {name: settings.values(getattr(self, name)) for name in SECTIONS}
 
 
-SECTIONS = ("scaling", "sampler", "agent")
+SECTIONS = ("data", "scaling", "sampler", "agent", "estimate")
 
 
 def default_config(algorithm: str = "bcq") -> ConfigDict:
     """Every key with its default. `train` refuses any other key."""
-    module = get_algorithm(algorithm)
-    run = RunSettings(algorithm=algorithm, batch_size=module.BATCH_SIZE)
+    # Resolving "auto" would start JAX's back end, which must wait for `jax.distributed.initialize`.
     return ConfigDict(
-        Plan(run, ScalingSettings(), SamplerSettings(module.SAMPLER), module.Hyper()).to_dict() | {"sweep": ()}
+        make_plan({"algorithm": algorithm, "precision": "float32"}).to_dict() | {"precision": "auto", "sweep": ()}
     )
 
 
@@ -118,9 +131,11 @@ def make_plan(config: Config) -> Plan:
         raise InputError(f"{error} For {name}'s keys, start from default_config({name!r}).") from None
     return Plan(
         run,
+        DataOptions.from_arguments(sections["data"]),
         settings.build(ScalingSettings, sections["scaling"], "scaling."),
         settings.build(SamplerSettings, {"name": algorithm.SAMPLER, **sections["sampler"]}, "sampler."),
         agent.replace(
             bfloat16=backend.gains_from_bfloat16() if run.precision == "auto" else run.precision == "bfloat16"
         ),
+        settings.build(EstimateSettings, sections["estimate"], "estimate."),
     )

@@ -70,6 +70,7 @@ def small_config(algorithm, **changes):
     config = offline_jax.default_config(algorithm)
     config.update(steps=20, batch_size=64, eval_every=10, eval_episodes=2, precision="float32")
     config.agent.hidden_sizes = (32, 32)
+    config.estimate.when = "never"
     if "vae_hidden_sizes" in config.agent:
         config.agent.vae_hidden_sizes = (32, 32)
     config.update_from_flattened_dict({key.replace("__", "."): value for key, value in changes.items()})
@@ -77,8 +78,8 @@ def small_config(algorithm, **changes):
 
 
 def make_learner(config, arrays):
-    plan, algorithm = make_plan(config), get_algorithm(config.algorithm)
-    dataset = offline_jax.load_dataset(arrays)
+    plan, dataset = make_plan(config), offline_jax.load_dataset(arrays)
+    algorithm = get_algorithm(config.algorithm, dataset.action_labels is not None)
     equal_clusters = dict.fromkeys(
         ["cluster_size", "state_cluster_size"] * algorithm.USES_CLUSTERS, np.ones(len(dataset))
     )

@@ -35,6 +35,7 @@ class Hyper(common.Hyper):
     max_perturbation: float = traced(0.05)  # Phi, as a share of half the action range
     min_weight: float = traced(0.75, high=1)  # lambda, the weight of the lower critic in the backup
     latent_limit: float = traced(0.5)  # sampled latents are clipped to plus or minus this
+    likelihood_threshold: float = traced(0.3, high=1)  # tau of discrete BCQ
     vae_rate: float = traced(1e-3)  # Adam's step sizes
     critic_rate: float = traced(1e-3)
     actor_rate: float = traced(1e-3)

@@ -54,7 +54,10 @@ class Algorithm(Protocol):
         """The part of the state that `act` needs, as nested dicts of arrays."""
 
     def act(self, params: Params, observations: Array, hyper: Any) -> Array:
-        """Deterministic actions for a batch of observations. The caller clips them to [-1, 1]."""
+        """Deterministic actions for a batch of observations. The caller clips them to [-1, 1].
+
+        Discrete actions are [rows] of their numbers.
+        """
 
 
 class Trainable(struct.PyTreeNode):
@@ -88,6 +91,10 @@ def mean_over_pieces(function: Callable[..., Any], count: int, *rows: Any) -> An
 
 def init_network(network: MLP, key: Array, *inputs: Array) -> Params:
     return network.init(key, *inputs)["params"]
+
+
+def output_size(params: Params) -> int:
+    return params[f"Dense_{len(params) - 1}"]["bias"].shape[-1]
 
 
 def apply(network: MLP, params: Params, *inputs: Array) -> Array:

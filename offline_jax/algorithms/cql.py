@@ -87,8 +87,7 @@ def init(key: Array, example: Batch, hyper: Hyper) -> State:
 
 
 def distribution(actor: Params, observations: Array, hyper: Hyper) -> SquashedGaussian:
-    output_size = actor[f"Dense_{len(hyper.hidden_sizes)}"]["bias"].shape[-1]
-    return SquashedGaussian.from_outputs(apply(hyper.network(output_size), actor, observations))
+    return SquashedGaussian.from_outputs(apply(hyper.network(common.output_size(actor)), actor, observations))
 
 
 def backup(state: State, batch: Batch, next_policy: SquashedGaussian, noise: Array, hyper: Hyper) -> Array:
@@ -119,9 +118,15 @@ def critic_loss(
     weight: Array,
     hyper: Hyper,
 ) -> tuple[Array, Metrics]:
-    """The sum over critics of (Q(s, a) - y)^2 + w (soft maximum - (1 + delta) Q(s, a))."""
     terms = [critic_terms(critic, batch, candidates, hyper) for critic in critics]
     q, soft_maximum = map(jnp.stack, zip(*terms, strict=True))
+    return penalised_loss(q, soft_maximum, rows, target, weight)
+
+
+def penalised_loss(
+    q: Array, soft_maximum: Array, rows: RowWeights, target: Array, weight: Array
+) -> tuple[Array, Metrics]:
+    """The sum over critics of (Q(s, a) - y)^2 + w (soft maximum - (1 + delta) Q(s, a))."""
     errors, metrics = common.bellman_errors(q, target)
     gap = soft_maximum - q
     losses = errors + weight * rows.penalty * (gap - rows.delta * q)
@@ -149,6 +154,13 @@ def actor_loss(
 def dual_loss(log_multiplier: Array, slack: Array) -> tuple[Array, None]:
     """Shrinks a constraint's multiplier while the constraint has slack, and grows it otherwise."""
     return log_multiplier * slack, None
+
+
+def tune_multiplier(log_multiplier: Trainable, gap: Array, hyper: Hyper) -> Trainable:
+    if not hyper.lagrange:
+        return log_multiplier
+    dual, _ = log_multiplier.descend(dual_loss, hyper.lagrange_rate, hyper.gap_threshold - gap)
+    return dual.replace(params=jnp.clip(dual.params, -LOG_MULTIPLIER_LIMIT, LOG_MULTIPLIER_LIMIT))
 
 
 def update(state: State, batch: Batch, key: Array, hyper: Hyper, step: Array) -> tuple[State, Metrics]:
@@ -181,13 +193,10 @@ def weighted_update(
 
     spare_entropy = entropy - hyper.entropy_per_dimension * batch.actions.shape[-1]
     log_temperature, _ = state.log_temperature.descend(dual_loss, hyper.temperature_rate, spare_entropy)
-    if hyper.lagrange:
-        dual, _ = state.log_multiplier.descend(dual_loss, hyper.lagrange_rate, hyper.gap_threshold - metrics["gap"])
-        limited = jnp.clip(dual.params, -LOG_MULTIPLIER_LIMIT, LOG_MULTIPLIER_LIMIT)
-        state = state.replace(log_multiplier=dual.replace(params=limited))
     state = state.replace(
         actor=actor,
         log_temperature=log_temperature,
+        log_multiplier=tune_multiplier(state.log_multiplier, metrics["gap"], hyper),
         target_critics=optax.incremental_update(critics.params, state.target_critics, hyper.target_rate),
     )
     return state, metrics | {

@@ -4,6 +4,8 @@ The paper names four parts. The clustering and the resampling happen in the samp
 here. `docs/imbalanced-data.md` says which formulas are the paper's and which are ours.
 """
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 from flax import struct
@@ -56,30 +58,49 @@ def penalty_factors(batch: Batch, hyper: Hyper) -> Array:
     return jnp.clip(factors, 1 / hyper.rare_penalty_limit, hyper.rare_penalty_limit)
 
 
-def behaviour_loss(behaviour: Params, batch: Batch, weights: Array | float, hyper: Hyper) -> tuple[Array, None]:
-    """-log pi_b(a|s), on the rows and with the weights that the critics see."""
-    log_densities = cql.distribution(behaviour, batch.observations, hyper).log_density(batch.actions)
-    return -jnp.mean(weights * log_densities), None
-
-
-def deltas(state: State, observations: Array, hyper: Hyper) -> Array:
-    """min(chi2(pi || pi_b)(s), Delta)"""
-    policy = cql.distribution(state.cql.actor.params, observations, hyper)
-    behaviour = cql.distribution(state.behaviour.params, observations, hyper)
-    return jnp.minimum(policy.chi_square(behaviour), hyper.max_delta)
-
-
-def update(state: State, batch: Batch, key: Array, hyper: Hyper, step: Array) -> tuple[State, Metrics]:
-    batch, rows, behaviour = cql.with_margin(batch, hyper), cql.equal_weights(batch), state.behaviour
+def row_weights(batch: Batch, chi_square: Array, hyper: Hyper) -> cql.RowWeights:
+    """The compiler drops what a part that is switched off would have needed."""
+    rows = cql.equal_weights(batch)
     if hyper.reweight:
         rows = rows._replace(loss=loss_weights(batch, hyper))
     if hyper.rare_penalty:
         rows = rows._replace(penalty=penalty_factors(batch, hyper))
     if hyper.tighter_bound == "on":
-        rows = rows._replace(delta=deltas(state, batch.observations, hyper))
-        behaviour, _ = behaviour.descend(behaviour_loss, hyper.behaviour_rate, batch, rows.loss, hyper)
+        rows = rows._replace(delta=jnp.minimum(chi_square, hyper.max_delta))
     elif hyper.tighter_bound == "constant":
         rows = rows._replace(delta=jnp.full_like(rows.delta, hyper.max_delta))
+    return rows
+
+
+def behaviour_loss(
+    behaviour: Params, log_likelihood: Callable[..., Array], batch: Batch, weights: Array, hyper: Hyper
+) -> tuple[Array, None]:
+    """-log pi_b(a|s), on the rows and with the weights that the critics see."""
+    return -jnp.mean(weights * log_likelihood(behaviour, batch, hyper)), None
+
+
+def fit_behaviour(
+    behaviour: Trainable, log_likelihood: Callable[..., Array], batch: Batch, rows: cql.RowWeights, hyper: Hyper
+) -> Trainable:
+    if hyper.tighter_bound != "on":
+        return behaviour
+    return behaviour.descend(behaviour_loss, hyper.behaviour_rate, log_likelihood, batch, rows.loss, hyper)[0]
+
+
+def log_likelihood(behaviour: Params, batch: Batch, hyper: Hyper) -> Array:
+    return cql.distribution(behaviour, batch.observations, hyper).log_density(batch.actions)
+
+
+def chi_square(state: State, observations: Array, hyper: Hyper) -> Array:
+    """chi2(pi || pi_b)(s)"""
+    policy = cql.distribution(state.cql.actor.params, observations, hyper)
+    return policy.chi_square(cql.distribution(state.behaviour.params, observations, hyper))
+
+
+def update(state: State, batch: Batch, key: Array, hyper: Hyper, step: Array) -> tuple[State, Metrics]:
+    batch = cql.with_margin(batch, hyper)
+    rows = row_weights(batch, chi_square(state, batch.observations, hyper), hyper)
+    behaviour = fit_behaviour(state.behaviour, log_likelihood, batch, rows, hyper)
     inner, metrics = cql.weighted_update(state.cql, batch, rows, key, hyper, step)
     return State(inner, behaviour), metrics | {"delta": rows.delta.mean()}
 

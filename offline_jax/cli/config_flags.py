@@ -14,10 +14,10 @@ from offline_jax import settings
 from offline_jax.algorithms import ALGORITHMS
 from offline_jax.config import RunSettings, changes, default_config, flattened, make_plan, with_algorithm
 from offline_jax.console import say
+from offline_jax.data.options import DataOptions
 from offline_jax.errors import InputError, first_line
 from offline_jax.sweep import read_sweep
 
-PREFIX = "config."
 PARSERS: dict[type, Any] = {
     int: flags.IntegerParser(),
     float: flags.FloatParser(),
@@ -35,6 +35,11 @@ def config_from_flags(name: str, overrides: list[str]) -> ConfigDict:
     config = _with_algorithm(base, peek.parse_known_args(overrides)[0].algorithm)
     config.update_from_flattened_dict(_parse(overrides, flattened(default_config(config.algorithm))))
     return config
+
+
+def data_options_from_flags(overrides: list[str]) -> dict[str, Any]:
+    """`--KEY=VALUE` for each of a config's `data.*` keys."""
+    return _parse(overrides, settings.values(DataOptions()), prefix="")
 
 
 def _run_file(path: Path) -> ConfigDict:
@@ -56,21 +61,21 @@ def _with_algorithm(base: ConfigDict, algorithm: str) -> ConfigDict:
     return config
 
 
-def _parse(overrides: list[str], current: dict[str, Any]) -> dict[str, Any]:
+def _parse(overrides: list[str], current: dict[str, Any], prefix: str = "config.") -> dict[str, Any]:
     parsed = flags.FlagValues()
     for key, value in current.items():
         if isinstance(value, bool):
-            flags.DEFINE_boolean(PREFIX + key, None, key, parsed)
+            flags.DEFINE_boolean(prefix + key, None, key, parsed)
         else:
-            flags.DEFINE(PARSERS[type(value)], PREFIX + key, None, key, parsed)
+            flags.DEFINE(PARSERS[type(value)], prefix + key, None, key, parsed)
     try:
         _, *strays = parsed(["offline-jax", *overrides])
     except flags.UnrecognizedFlagError as error:
-        if not error.flagname.startswith(PREFIX):
-            raise InputError(f"Unknown flag --{error.flagname}. Config keys are set as --config.KEY=VALUE.") from None
-        raise settings.unknown_key(error.flagname.removeprefix(PREFIX), list(current)) from None
+        if not error.flagname.startswith(prefix):
+            raise InputError(f"Unknown flag --{error.flagname}. Keys are set as --{prefix}KEY=VALUE.") from None
+        raise settings.unknown_key(error.flagname.removeprefix(prefix), list(current)) from None
     except (flags.Error, SyntaxError, ValueError) as error:
         raise InputError(f"Cannot read {first_line(error)}") from None
     if strays:
-        raise InputError(f"Unexpected argument {strays[0]!r}. Config keys are set as --config.KEY=VALUE.")
-    return {key: parsed[PREFIX + key].value for key in current if parsed[PREFIX + key].present}
+        raise InputError(f"Unexpected argument {strays[0]!r}. Keys are set as --{prefix}KEY=VALUE.")
+    return {key: parsed[prefix + key].value for key in current if parsed[prefix + key].present}

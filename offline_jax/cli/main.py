@@ -12,7 +12,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser = _parser()
     args, overrides = parser.parse_known_args(argv)
     args.overrides = overrides
-    if overrides and args.command != "train":
+    if overrides and args.command not in ("train", "inspect"):
         parser.error(f"unrecognized arguments: {' '.join(overrides)}")
     args.distributed = args.command == "train" and (args.distributed or args.coordinator is not None)
     try:
@@ -42,6 +42,17 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="offline-jax", description="Offline reinforcement learning in JAX.")
     commands = parser.add_subparsers(required=True, dest="command", metavar="COMMAND")
 
+    inspect = commands.add_parser(
+        "inspect",
+        help="show how a log is read, what it holds, and the command to train on it",
+        usage="%(prog)s SOURCE [--KEY=VALUE ...] [--picture=FILE]",
+        epilog="KEY is any of a config's data.* keys, which `offline-jax train --config=cql --show` lists. example: "
+        "offline-jax inspect log.csv --observations='temp_*,flow' --actions=valve --reward=-energy --episode=batch",
+        allow_abbrev=False,
+    )
+    inspect.add_argument("source", metavar="SOURCE", help="a file, a folder, a quoted glob or a dataset's id")
+    inspect.add_argument("--picture", metavar="FILE", help="default: one under runs/")
+
     train = commands.add_parser(
         "train",
         help="train a policy, or a sweep of them, from a dataset",
@@ -69,6 +80,11 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument("--seed", type=int, default=0, help="of the starting states")
     evaluate.add_argument("--member", type=int, help="this one alone")
     evaluate.add_argument("--video", metavar="FILE", help="film one episode, as .mp4 or .gif")
+
+    export = commands.add_parser("export", help="write a policy as ONNX and as a serialised JAX function")
+    export.add_argument("folder", metavar="DIR", help="a run folder, or a policy file")
+    export.add_argument("--member", type=int, help="default: the best by its last return, or else by its estimate")
+    export.add_argument("--out", metavar="FILE", help="one new .onnx or .jaxexport file (default: both, in DIR/export)")
 
     collect = commands.add_parser(
         "collect",

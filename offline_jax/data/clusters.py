@@ -59,7 +59,7 @@ class Centres:
 
 @dataclasses.dataclass(frozen=True)
 class Clusters:
-    """Clusters of (s, a)."""
+    """Clusters of (s, a), or of s where the actions are labels, which have no distances."""
 
     centres: Centres
     labels: np.ndarray  # [rows]
@@ -68,8 +68,9 @@ class Clusters:
     @classmethod
     def fit(cls, dataset: Dataset, count: int, seed: int, beta: float = 0) -> Self:
         """A `beta` above 0 replaces n_c by Cui et al.'s effective number, (1 - beta^n_c) / (1 - beta)."""
-        centres = Centres.fit([dataset.observations, dataset.actions], count, seed)
-        labels = centres.nearest(dataset.observations, dataset.actions)
+        columns = [dataset.observations, dataset.actions] if dataset.action_labels is None else [dataset.observations]
+        centres = Centres.fit(columns, count, seed)
+        labels = centres.nearest(*columns)
         counts = np.bincount(labels, minlength=len(centres.points))
         sizes = np.maximum(counts, max(LEAST_RELATIVE_SIZE * counts.mean(), LEAST_ROWS), dtype=np.float64)
         if 0 < beta < 1:

@@ -35,7 +35,7 @@ class Dataset:
     """Transitions in the user's units and order. Make one with `load_dataset`."""
 
     observations: np.ndarray  # [rows, observation], float32
-    actions: np.ndarray  # [rows, action], float32
+    actions: np.ndarray  # [rows, action] in float32, or [rows] of labels if they are discrete
     rewards: np.ndarray  # [rows], float32
     next_observations: np.ndarray
     terminations: np.ndarray  # [rows], bool: nothing follows, so the value is not bootstrapped
@@ -43,6 +43,9 @@ class Dataset:
     episode_returns: np.ndarray  # [episodes], of all logged rewards
     action_bounds: Bounds  # as declared; infinite where they are not
     layout: Layout
+    action_labels: np.ndarray | None = None  # of discrete actions: those that were logged, sorted
+    action_names: tuple[str, ...] = ()  # a table's columns
+    notes: tuple[str, ...] = ()  # how the source was read
     env: EnvRecord | None = None
     source: str = ""  # what it was loaded from; empty for arrays
 
@@ -51,10 +54,23 @@ class Dataset:
 
     def __repr__(self) -> str:
         episodes = f"{self.num_episodes:,} episodes" if self.num_episodes > 1 else "one episode"
+        actions = f"{self.action_size} {'actions' if self.action_labels is None else 'discrete actions'}"
         return (
             f"Dataset({len(self):,} transitions in {episodes}, {self.observations.shape[1]} observations, "
-            f"{self.actions.shape[1]} actions, mean return {self.mean_return:.6g})"
+            f"{actions}, mean return {self.mean_return:.6g})"
         )
+
+    @property
+    def action_size(self) -> int:
+        """The number of continuous actions, or of labels."""
+        return len(self.action_bounds[0])
+
+    @functools.cached_property
+    def coded_actions(self) -> np.ndarray:
+        """`actions`, with each label replaced by its place in `action_labels`."""
+        if self.action_labels is None:
+            return self.actions
+        return np.searchsorted(self.action_labels, self.actions).astype(np.int32)
 
     @property
     def num_episodes(self) -> int:
@@ -94,59 +110,17 @@ class Dataset:
 
     def share_outside(self, bounds: Bounds) -> float:
         """The share of logged action values that these bounds would clip."""
+        if self.action_labels is not None:
+            return 0.0
         return float(np.mean((self.actions < bounds[0]) | (self.actions > bounds[1])))
 
     def fingerprint(self) -> str:
         """A hash of all that training reads."""
-        digest = hashlib.sha256(str(self.layout).encode())
-        transitions = self.observations, self.actions, self.rewards, self.next_observations, self.terminations
+        digest = hashlib.sha256(f"{self.layout} {np.asarray(self.action_labels).tolist()}".encode())
+        transitions = self.observations, self.coded_actions, self.rewards, self.next_observations, self.terminations
         for array in (*transitions, self.episode_ends, *self.action_bounds):
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()[:16]
-
-
-def assemble(
-    observations: np.ndarray,
-    actions: np.ndarray,
-    rewards: np.ndarray,
-    next_observations: np.ndarray,
-    terminations: np.ndarray,
-    is_last: np.ndarray,
-    lacks_next: np.ndarray,
-    layout: Layout,
-) -> Dataset:
-    """Checks logged rows, and drops those that cannot be learned from.
-
-    `is_last` marks each episode's last row. `lacks_next` marks the last rows whose next observation
-    was not logged: a termination needs none, but a time limit does.
-    """
-    columns: dict[str, Any] = {
-        "observations": observations,
-        "actions": actions,
-        "rewards": rewards,
-        "next_observations": next_observations,
-    }
-    for name, column in columns.items():
-        _check_finite(name, column)
-    ends = np.flatnonzero(is_last) + 1
-    returns = np.add.reduceat(rewards, np.append(0, ends[:-1]), dtype=np.float64)
-
-    kept = ~lacks_next | terminations
-    if not kept.all():
-        columns = {name: column[kept] for name, column in columns.items()}
-        terminations, ends = terminations[kept], np.cumsum(kept)[ends - 1]
-        has_rows = np.diff(ends, prepend=0) > 0
-        ends, returns = ends[has_rows], returns[has_rows]
-    if len(ends) == 0:
-        raise InputError("The data holds no transition: no row has a next observation or a termination.")
-    return Dataset(
-        **columns,
-        terminations=terminations,
-        episode_ends=ends,
-        episode_returns=returns,
-        action_bounds=checked_bounds((-np.inf, np.inf), actions.shape[1]),
-        layout=layout,
-    )
 
 
 def checked_bounds(bounds: tuple[ArrayLike, ArrayLike], action_size: int) -> Bounds:
@@ -158,15 +132,3 @@ def checked_bounds(bounds: tuple[ArrayLike, ArrayLike], action_size: int) -> Bou
     if not (low <= high).all():
         raise InputError(f"action_bounds has a low above its high: {low} and {high}.")
     return low, high
-
-
-def _check_finite(name: str, column: np.ndarray) -> None:
-    if np.isfinite(column).all():
-        return
-    places = np.argwhere(~np.isfinite(column))
-    first = places[0]
-    where = f"row {first[0]}" + (f", column {first[1]}" if column.ndim > 1 else "")
-    raise InputError(
-        f"{name} holds {column[tuple(first)]} at {where} (counting from 0; {len(places):,} NaN or infinite "
-        "in all, as float32). Remove or fill those values."
-    )

@@ -2,11 +2,13 @@
 
 import dataclasses
 import math
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
 
+from offline_jax.data.tables import roles
 from offline_jax.errors import InputError, first_line
 
 
@@ -18,6 +20,8 @@ class Layout:
     """
 
     parts: tuple[tuple[str, tuple[int, ...]], ...]
+    columns: tuple[str, ...] = ()  # the names of a table's numbers
+    history: int = 1  # a row holds so many observations, the newest last
 
     @classmethod
     def of(cls, observations: Any, leading_axes: int) -> Self:
@@ -30,17 +34,29 @@ class Layout:
         return cls((("", (1,)),) if parts == (("", ()),) else parts)
 
     @classmethod
-    def from_json(cls, parts: list[Any]) -> Self:
-        return cls(tuple((name, tuple(shape)) for name, shape in parts))
+    def from_json(cls, fields: Mapping[str, Any]) -> Self:
+        parts = tuple((name, tuple(shape)) for name, shape in fields["parts"])
+        return cls(parts, tuple(fields["columns"]), fields["history"])
 
     @property
     def size(self) -> int:
+        """Of one observation."""
         return sum(math.prod(shape) for _, shape in self.parts)
+
+    @property
+    def names(self) -> list[str]:
+        """Of each number in a row."""
+        own = list(self.columns) or [
+            f"{name or 'observation'}{list(place) or ''}" for name, shape in self.parts for place in np.ndindex(shape)
+        ]
+        return [f"{name}[t-{lag}]" if lag else name for lag in reversed(range(self.history)) for name in own]
 
     def flatten(self, observations: Any) -> np.ndarray:
         """[..., size] in float32, from observations with any leading axes."""
+        if self.columns and (hasattr(observations, "keys") or hasattr(observations, "columns")):
+            observations = self._by_name(observations)
         arrays = dict(_arrays(observations))
-        if "" in arrays and arrays[""].shape[-1:] == (self.size,):
+        if "" in arrays and arrays[""].shape[-1:] in ((self.size,), (self.history * self.size,)):
             return arrays[""]  # flat already
         if arrays.keys() != dict(self.parts).keys():
             raise self._mismatch(arrays)
@@ -64,6 +80,19 @@ class Layout:
     def __str__(self) -> str:
         return ", ".join(f"{name} {shape}".strip() for name, shape in self.parts)
 
+    def _by_name(self, table: Any) -> np.ndarray:
+        """From a dict, a data frame or one of its rows. Other columns may be there too."""
+        given = list(table.keys() if hasattr(table, "keys") else getattr(table, "column_names", table.columns))
+        values = []
+        for name in self.columns:
+            if cell := None if roles.matching(name, given) else re.fullmatch(r"(.*)\[(\d+)\]", name):
+                values.append(as_numbers(list(table[roles.find_one(cell[1], given)]), name)[..., int(cell[2])])
+            else:
+                values.append(as_numbers(table[roles.find_one(name, given)], f"observation {name}"))
+        if len({column.shape for column in values}) > 1:
+            raise InputError("The observation's columns differ in length.")
+        return np.stack(values, axis=-1)
+
     def _mismatch(self, arrays: dict[str, np.ndarray]) -> InputError:
         found = Layout(tuple((name, array.shape) for name, array in arrays.items()))
         return InputError(f"Expected observations of shape {self}, one or a batch, but got {found}.")
@@ -73,6 +102,8 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
     """`values` in float32. What overflows becomes infinite, for the caller's check to find."""
     try:
         array = np.asarray(values)
+    except InputError:
+        raise
     except ValueError as error:
         raise InputError(f"The rows of {name} differ in length: {first_line(error)}") from error
     if array.dtype.kind not in "biuf":

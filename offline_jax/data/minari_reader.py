@@ -15,7 +15,9 @@ from minari.dataset.minari_storage import MinariStorage
 from minari.storage import get_dataset_path
 
 from offline_jax import storage
-from offline_jax.data.dataset import Dataset, EnvRecord, assemble, checked_bounds
+from offline_jax.data import memory
+from offline_jax.data.assembly import assemble
+from offline_jax.data.dataset import Dataset, EnvRecord, checked_bounds
 from offline_jax.data.layout import Layout, as_numbers
 from offline_jax.errors import InputError, first_line
 
@@ -50,7 +52,7 @@ def find_data_folder(folder: Path) -> Path:
             raise InputError(f"This folder holds several Minari datasets. Give one of: {names}.")
         if found:
             return found[0]
-    raise InputError("This folder holds no Minari dataset: there is no data/metadata.json in it.")
+    raise InputError("This folder holds no CSV or Parquet file, and no Minari dataset (data/metadata.json).")
 
 
 def read_minari(data: Path, episodes: Iterable[int] | None = None, kept: Path | None = None) -> Dataset:
@@ -61,9 +63,10 @@ def read_minari(data: Path, episodes: Iterable[int] | None = None, kept: Path | 
             raise InputError("Its metadata.json lacks the spaces. Save it again with a current Minari.")
         store = MinariStorage.read(data)
         space = store.action_space
-        if not isinstance(space, gymnasium.spaces.Box):
-            raise InputError(f"Its action space is {space}. Only continuous (Box) actions are supported.")
+        if not isinstance(space, gymnasium.spaces.Box | gymnasium.spaces.Discrete):
+            raise InputError(f"Its action space is {space}. Only Box and Discrete actions are supported.")
         layout = Layout.of(store.observation_space.sample(), leading_axes=0)
+        memory.require(store.total_steps, layout.size, gymnasium.spaces.flatdim(space))
         indices = range(store.total_episodes) if episodes is None else episodes
         if kept and store.total_episodes > EPISODES_WORTH_KEEPING:
             columns = _kept_columns(store, layout, kept)
@@ -74,9 +77,11 @@ def read_minari(data: Path, episodes: Iterable[int] | None = None, kept: Path | 
         raise
     except (OSError, ValueError, KeyError, ImportError, NotImplementedError) as error:
         raise InputError(f"Minari cannot read {data}, which may be damaged: {first_line(error)}") from error
-    dataset = assemble(**columns, layout=layout)
-    bounds = checked_bounds((space.low, space.high), dataset.actions.shape[1])
-    return dataclasses.replace(dataset, action_bounds=bounds, env=env)
+    if isinstance(space, gymnasium.spaces.Discrete):
+        columns["actions"] = columns["actions"][:, 0].astype(np.int64)
+        return dataclasses.replace(assemble(**columns, layout=layout), env=env)
+    bounds = checked_bounds((space.low, space.high), columns["actions"].shape[1])
+    return dataclasses.replace(assemble(**columns, layout=layout), action_bounds=bounds, env=env)
 
 
 def _is_complete(data: Path) -> bool:

@@ -50,9 +50,17 @@ def save_as_minari(dataset: Dataset, dataset_id: str) -> None:
         known = gymnasium.registry.get(env.id)
         entry_point = known.entry_point if known and isinstance(known.entry_point, str) else None
         spec = EnvSpec(env.id, entry_point, max_episode_steps=time_limit, kwargs=kwargs)
-    spaces = gymnasium.spaces.Box(-np.inf, np.inf, shape), gymnasium.spaces.Box(*dataset.action_bounds)
+    spaces = gymnasium.spaces.Box(-np.inf, np.inf, dataset.observations.shape[1:]), _action_space(dataset)
     with progress_bar(f"Writing {dataset_id}", dataset.num_episodes, "episodes", dataset.episodes()) as episodes:
         write_minari(dataset_id, episodes, spaces, spec, "Written by offline_jax.")
+
+
+def _action_space(dataset: Dataset) -> gymnasium.Space:
+    if (labels := dataset.action_labels) is None:
+        return gymnasium.spaces.Box(*dataset.action_bounds)
+    if labels.dtype.kind != "i":
+        raise InputError("Minari holds only whole numbers as discrete actions.")
+    return gymnasium.spaces.Discrete(labels[-1] - labels[0] + 1, start=labels[0])
 
 
 def _buffer(episode: Episode) -> EpisodeBuffer:

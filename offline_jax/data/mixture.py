@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from offline_jax.data.dataset import Dataset
+from offline_jax.data.dataset import Dataset, checked_bounds
 from offline_jax.errors import InputError
 
 PART = r"(.+?)@(\d*\.?\d+)(?:\+|$)"
@@ -31,21 +31,30 @@ def mix(datasets: Sequence[Dataset], amounts: Sequence[float]) -> Dataset:
     for dataset, rows in zip(datasets, amounts, strict=True):
         if rows > len(dataset):
             raise InputError(f"{dataset.source} has {len(dataset):,} rows, fewer than the {rows:,.0f} asked for.")
-        if dataset.layout != first.layout or dataset.actions.shape[1] != first.actions.shape[1]:
-            raise InputError(f"{dataset.source} and {first.source} differ in their observations' or actions' shape.")
+        names = [own.layout.columns for own in (dataset, first) if own.layout.columns]
+        shapes = [(own.layout.parts, own.layout.history, own.actions.shape[1:]) for own in (dataset, first)]
+        if shapes[0] != shapes[1] or names[1:] not in ([], names[:1]):
+            raise InputError(
+                f"{dataset.source} and {first.source} differ in their observations' or actions' shape or names."
+            )
     envs = {dataset.env.id: dataset.env for dataset in datasets if dataset.env}
     if len(envs) > 1:
         raise InputError(f"Its parts come from different environments: {' and '.join(envs)}.")
 
     parts = [_take_episodes(dataset, rows) for dataset, rows in zip(datasets, amounts, strict=True)]
-    lows, highs = zip(*(part.action_bounds for part in parts), strict=True)
     columns: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in ROW_COLUMNS}
+    if first.action_labels is None:
+        lows, highs = zip(*(part.action_bounds for part in parts), strict=True)
+        columns["action_bounds"] = np.min(lows, axis=0), np.max(highs, axis=0)
+    else:
+        columns["action_labels"] = np.unique(columns["actions"])
+        columns["action_bounds"] = checked_bounds((-np.inf, np.inf), len(columns["action_labels"]))
     return dataclasses.replace(
         first,
         **columns,
         episode_ends=np.cumsum(np.concatenate([part.episode_lengths for part in parts])),
         episode_returns=np.concatenate([part.episode_returns for part in parts]),
-        action_bounds=(np.min(lows, axis=0), np.max(highs, axis=0)),
+        notes=(),
         env=next(iter(envs.values()), None),
     )
 

@@ -35,7 +35,7 @@ class ReplayBuffer:
         """Each row is drawn in proportion to its weight; all alike by default. `extras` ride along."""
         columns = Transitions(
             dataset.observations,
-            dataset.actions,
+            dataset.coded_actions,
             dataset.rewards,
             dataset.next_observations,
             dataset.terminations,

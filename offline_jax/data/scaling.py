@@ -41,8 +41,9 @@ class Scaling(NamedTuple):
     ) -> Self:
         """Measures the data. An action bound that is not declared is the data's own extreme."""
         low, high = action_bounds or dataset.action_bounds
-        low = np.where(np.isfinite(low), low, np.minimum(dataset.actions.min(axis=0), high))
-        high = np.where(np.isfinite(high), high, np.maximum(dataset.actions.max(axis=0), low))
+        actions = dataset.actions if dataset.action_labels is None else np.float32([[0], [1]])  # one-hot
+        low = np.where(np.isfinite(low), low, np.minimum(actions.min(axis=0), high))
+        high = np.where(np.isfinite(high), high, np.maximum(actions.max(axis=0), low))
         scaling = cls.identity(dataset.observations.shape[1], (low, high))
         if observations:
             mean, factor = standardisation(dataset.observations)
@@ -65,6 +66,9 @@ class Scaling(NamedTuple):
         return (observations - self.observation_mean) * self.observation_factor
 
     def scale_actions(self, actions: Any) -> Any:
+        """The numbers of discrete actions become one-hot rows."""
+        if actions.dtype.kind == "i":
+            return (actions[..., None] == np.arange(len(self.action_low))).astype(np.float32)
         half_range = (self.action_high - self.action_low) / 2
         centred = actions - (self.action_low + half_range)
         varies = half_range > 0
@@ -87,7 +91,7 @@ def _reward_factor(rewards: np.ndarray) -> np.float32:
     # The percentile hardly moves with the data's quality. The root mean square takes over when the
     # rewards that matter are rarer than that.
     sizes = np.abs(rewards, dtype=np.float64)
-    large = max(np.percentile(sizes, 99), np.sqrt(np.mean(sizes**2)))
+    large = max(np.percentile(sizes, 99), np.sqrt(sizes @ sizes / len(sizes)))
     return np.float32(LARGE_REWARD / large if large > 0 else 1)
 
 

@@ -1,5 +1,6 @@
 """A trained policy, and its self-contained file."""
 
+import dataclasses
 import functools
 import os
 from collections.abc import Callable
@@ -17,49 +18,79 @@ from offline_jax.algorithms.common import Algorithm, Hyper, Params
 from offline_jax.console import say
 from offline_jax.data.layout import Layout
 from offline_jax.data.scaling import Scaling
+from offline_jax.deployment.support import Support
 from offline_jax.errors import InputError
 
 ROWS_PER_CALL = 256  # bounds the memory of a large batch
 
 
+@dataclasses.dataclass(eq=False, repr=False)
 class Policy:
     """Maps observations to actions, both in the user's units: deterministically, and in float32."""
 
-    def __init__(
-        self, algorithm: str, hyper: Hyper, params: Params, scaling: Scaling, layout: Layout, step: int = 0
-    ) -> None:
-        self.algorithm, self.params, self.scaling, self.layout = algorithm, params, scaling, layout
-        self.hyper = hyper.replace(bfloat16=False)
-        self.step = step  # the updates that made it
+    algorithm: str
+    hyper: Hyper
+    params: Params
+    scaling: Scaling
+    layout: Layout
+    step: int = 0  # the updates that made it
+    action_labels: np.ndarray | None = None  # if the actions are discrete
+    action_names: tuple[str, ...] = ()  # a table's columns
+    support: Support | None = None
 
-    @functools.cached_property
-    def _act(self) -> Callable[[np.ndarray], Array]:
-        on_device = jax.device_put((self.hyper, self.params, self.scaling))
-        return functools.partial(_act, get_algorithm(self.algorithm), *on_device)
-
-    @property
-    def typical_actions(self) -> np.ndarray:
-        return np.mean(self.action_bounds, axis=0)[None]
+    def __post_init__(self) -> None:
+        self.hyper = self.hyper.replace(bfloat16=False)
+        self.reset()
 
     @property
     def action_bounds(self) -> tuple[np.ndarray, np.ndarray]:
         return self.scaling.action_low, self.scaling.action_high
 
+    @property
+    def typical_actions(self) -> np.ndarray:
+        return np.mean(self.action_bounds, axis=0)[None] if self.action_labels is None else self.action_labels
+
     def __call__(self, observations: Any) -> np.ndarray:
-        """Acts on one observation or a batch. A dict observation may come as a dict or flattened."""
+        """Acts on one observation or a batch: an array, a dict, or a table with the log's column names.
+
+        A policy that stacks observations remembers the last ones until `reset`. There a batch is of
+        episodes that run side by side. Rows that are stacked already leave that memory alone.
+        """
         flat = self.layout.flatten(observations)
         if not np.isfinite(flat).all():
             raise InputError("The policy was given a NaN or infinite observation.")
-        rows = flat.reshape(-1, flat.shape[-1])
-        actions = np.empty((len(rows), len(self.scaling.action_low)), np.float32)
-        for start in range(0, len(rows), ROWS_PER_CALL):
+        if flat.shape[-1] < len(self.scaling.observation_mean):
+            self._window = flat = self._stacked(flat)
+        coded = self.coded_actions(flat.reshape(-1, flat.shape[-1]))
+        actions = coded if self.action_labels is None else self.action_labels[coded]
+        return actions.reshape((*flat.shape[:-1], *actions.shape[1:]))[()]
+
+    def reset(self) -> None:
+        """Forgets the earlier observations. Call it when an episode starts."""
+        self._window: np.ndarray | None = None
+
+    def is_outside(self, observations: Any) -> np.ndarray:
+        """Whether each observation is unlike all that the policy learned from. It remembers none of them."""
+        if self.support is None:
+            raise InputError("This policy was not trained on a dataset.")
+        flat = self.layout.flatten(observations)
+        flat = self._stacked(flat) if flat.shape[-1] < len(self.support.low) else flat
+        return self.support.excludes(flat.reshape(-1, flat.shape[-1])).reshape(flat.shape[:-1])[()]
+
+    def coded_actions(self, rows: np.ndarray) -> np.ndarray:
+        """For checked, flat rows. A discrete action is its place in `action_labels`."""
+        pieces = []
+        for start in range(0, len(rows) or 1, ROWS_PER_CALL):
             piece = rows[start : start + ROWS_PER_CALL]
-            count = len(piece)
             # Padded to a power of two, so that few batch sizes are ever compiled.
-            padded = np.zeros((1 << (count - 1).bit_length(), rows.shape[1]), np.float32)
-            padded[:count] = piece
-            actions[start : start + count] = np.asarray(self._act(padded))[:count]
-        return actions.reshape(*flat.shape[:-1], actions.shape[1])
+            padded = np.zeros((1 << max(0, len(piece) - 1).bit_length(), rows.shape[1]), np.float32)
+            padded[: len(piece)] = piece
+            pieces.append(np.asarray(self._act(padded))[: len(piece)])
+        return np.concatenate(pieces)
+
+    def pure_function(self) -> Callable[[Array], Array]:
+        """`coded_actions` in JAX."""
+        return functools.partial(act, self._module, self.hyper, self.params, self.scaling)
 
     def is_finite(self) -> bool:
         return all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(self.params))
@@ -68,11 +99,37 @@ class Policy:
         header = {
             "algorithm": self.algorithm,
             "agent": settings.values(self.hyper),
-            "layout": self.layout.parts,
+            "layout": dataclasses.asdict(self.layout),
             "step": self.step,
+            "action_labels": None if self.action_labels is None else self.action_labels.tolist(),
+            "action_names": self.action_names,
         }
-        arrays = flatten_dict({"params": self.params, "scaling": self.scaling._asdict()}, sep="/")
+        support = self.support._asdict() if self.support else {}
+        arrays = flatten_dict({"params": self.params, "scaling": self.scaling._asdict(), "support": support}, sep="/")
         storage.write_arrays(Path(path), header, arrays)
+
+    @property
+    def _module(self) -> Algorithm:
+        return get_algorithm(self.algorithm, is_discrete=self.action_labels is not None)
+
+    @functools.cached_property
+    def _act(self) -> Callable[[np.ndarray], Array]:
+        return functools.partial(_compiled_act, self._module, *jax.device_put((self.hyper, self.params, self.scaling)))
+
+    def _stacked(self, newest: np.ndarray) -> np.ndarray:
+        if self._window is None:
+            return np.tile(newest, self.layout.history)
+        if self._window.shape[:-1] != newest.shape[:-1]:
+            raise InputError("This policy remembers observations of another batch size. Call reset() first.")
+        return np.concatenate([self._window[..., self.layout.size :], newest], axis=-1)
+
+
+def act(algorithm: Algorithm, hyper: Hyper, params: Params, scaling: Scaling, observations: Array) -> Array:
+    actions = algorithm.act(params, scaling.scale_observations(observations), hyper)
+    return actions if actions.ndim == 1 else scaling.unscale_actions(actions)
+
+
+_compiled_act = jax.jit(act, static_argnums=0)
 
 
 def policy_path(run_folder: Path, member: int) -> Path:
@@ -85,15 +142,18 @@ def load_policy(path: str | os.PathLike, member: int = 0) -> Policy:
     file = policy_path(path, member) if path.is_dir() else path
     header, flat_arrays = storage.read_arrays(file)
     arrays = unflatten_dict(flat_arrays, sep="/")
-    if arrays.keys() != {"params", "scaling"}:
+    if not {"params", "scaling"} <= arrays.keys():
         raise InputError(f"{file} is not a policy file.")
-    hyper = settings.build(get_algorithm(header["algorithm"]).Hyper, header["agent"], "agent.")
-    scaling, layout = Scaling(**arrays["scaling"]), Layout.from_json(header["layout"])
     if header["step"] == 0:
         say(f"The policy in {file} is untrained: its run stopped, or diverged, before its first evaluation.")
-    return Policy(header["algorithm"], hyper, arrays["params"], scaling, layout, header["step"])
-
-
-@functools.partial(jax.jit, static_argnums=0)
-def _act(algorithm: Algorithm, hyper: Hyper, params: Params, scaling: Scaling, observations: Array) -> Array:
-    return scaling.unscale_actions(algorithm.act(params, scaling.scale_observations(observations), hyper))
+    return Policy(
+        header["algorithm"],
+        settings.build(get_algorithm(header["algorithm"]).Hyper, header["agent"], "agent."),
+        arrays["params"],
+        Scaling(**arrays["scaling"]),
+        Layout.from_json(header["layout"]),
+        header["step"],
+        None if header["action_labels"] is None else np.array(header["action_labels"]),
+        tuple(header["action_names"]),
+        Support(**arrays["support"]) if "support" in arrays else None,
+    )

@@ -48,7 +48,7 @@ def open_environments(record: EnvRecord | None, count: int, **kwargs: Any) -> It
 def action_bounds(dataset: Dataset, envs: list[gymnasium.Env]) -> Bounds:
     """The dataset's declared bounds, within the environment's."""
     low, high = dataset.action_bounds
-    if not envs:
+    if not envs or dataset.action_labels is not None:
         return low, high
     space: Any = envs[0].action_space
     env_low, env_high = checked_bounds((space.low, space.high), len(low))
@@ -79,10 +79,17 @@ def _make(record: EnvRecord, kwargs: dict[str, Any]) -> gymnasium.Env:
 
 def _misfit(env: gymnasium.Env, layout: Layout, actions: np.ndarray) -> str | None:
     own, space = Layout.of(env.observation_space.sample(), leading_axes=0), env.action_space
-    if own != layout:
+    if own.parts != layout.parts:
         return f"its observations have shape {own}, and the data's {layout}"
+    if actions.ndim == 1:
+        labels = np.unique(actions)
+        if isinstance(space, gymnasium.spaces.Discrete) and all(label in space for label in labels):
+            return None
+        remedy = ". If they are amounts, set data.action_type=continuous" * isinstance(space, gymnasium.spaces.Box)
+        return f"its action space is {space}, and the data has the discrete actions {labels[:10].tolist()}{remedy}"
     if not isinstance(space, gymnasium.spaces.Box) or space.low.size != actions.shape[1]:
-        return f"its action space is {space}, and the data has {actions.shape[1]} continuous actions"
+        remedy = ". If they are labels, set data.action_type=discrete" * isinstance(space, gymnasium.spaces.Discrete)
+        return f"its action space is {space}, and the data has {actions.shape[1]} continuous actions{remedy}"
     outside = np.mean((actions < space.low.ravel()) | (actions > space.high.ravel()))
     # Unclipped exploration noise can put half of a saturated controller's actions outside.
     if outside > 0.75:

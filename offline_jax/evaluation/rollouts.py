@@ -8,6 +8,7 @@ import numpy as np
 
 from offline_jax.data.dataset import Episode
 from offline_jax.data.layout import Layout
+from offline_jax.deployment.policy import Policy
 
 Actor = Callable[[np.ndarray], np.ndarray]  # [rows, observation] -> [rows, action]
 
@@ -21,12 +22,13 @@ def roll_out(envs: Sequence[gymnasium.Env], actor: Actor, seeds: Sequence[int]) 
     rewards: list[list[Any]] = [[] for _ in envs]
     terminated = [False] * len(envs)
     action_shape = envs[0].action_space.shape or ()
+    history = actor.layout.history if isinstance(actor, Policy) else 1
 
     running = list(range(len(envs)))
     while running:
-        chosen = actor(np.stack([observations[index][-1] for index in running]))
+        chosen = actor(np.stack([_window(observations[index], history) for index in running]))
         for index, action in zip(tuple(running), chosen, strict=True):
-            observation, reward, terminated[index], truncated, _ = envs[index].step(action.reshape(action_shape))
+            observation, reward, terminated[index], truncated, _ = envs[index].step(action.reshape(action_shape)[()])
             observations[index].append(_row(observation, layout))
             actions[index].append(action)
             rewards[index].append(reward)
@@ -42,6 +44,10 @@ def episode_returns(envs: Sequence[gymnasium.Env], actor: Actor, seed: int, skip
     """The return in each environment. `seed` gives a series of starting states, whose first `skip` are passed over."""
     seeds = np.random.SeedSequence(seed).generate_state(skip + len(envs))[skip:].tolist()
     return np.array([episode.rewards.sum() for episode in roll_out(envs, actor, seeds)])
+
+
+def _window(seen: list[np.ndarray], history: int) -> np.ndarray:
+    return seen[-1] if history == 1 else np.concatenate([seen[0]] * (history - len(seen)) + seen[-history:])
 
 
 def _row(observation: Any, layout: Layout) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -81,7 +82,8 @@ def _film(policy: Policy, record: EnvRecord, seed: int, path: Path) -> None:
             {"duration": 1000 * stride / rate, "loop": 0} if path.suffix.lower() == ".gif" else {"fps": rate / stride}
         )
         try:
-            with imageio.get_writer(scratch, mode="I", **timing) as writer:
+            # JAX warns of any fork, though the encoder's is at once replaced by another program.
+            with warnings.catch_warnings(action="ignore"), imageio.get_writer(scratch, mode="I", **timing) as writer:
                 episode_returns([_Filmed(env, writer, stride)], policy, seed)
         except Exception as error:  # each renderer and encoder has errors of its own
             raise InputError(

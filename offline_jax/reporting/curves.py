@@ -21,6 +21,7 @@ TITLES = {
     "temperature": "Temperature",
     "delta": "Tighter bound's delta",
     "reconstruction": "VAE reconstruction error",
+    "cross_entropy": "Behaviour model's cross-entropy",
     "kl": "VAE KL divergence",
 }
 PANELS_PER_ROW = 3

@@ -28,7 +28,16 @@ def report(*folders: str | os.PathLike, out: str | os.PathLike | None = None) ->
     """Compares the runs' members. `out` takes the pictures: by default `report/` in the first folder."""
     cells = read_runs(folders)
     out = Path(out or Path(folders[0], "report")).expanduser()
-    text = "\n\n".join(filter(None, [tables.results_table(cells, with_intervals=True), tables.aggregate_table(cells)]))
+    text = "\n\n".join(
+        filter(
+            None,
+            [
+                tables.results_table(cells, with_intervals=True),
+                tables.aggregate_table(cells),
+                tables.estimates_table(cells),
+            ],
+        )
+    )
     pictures = []
 
     def picture(name: str) -> Path:

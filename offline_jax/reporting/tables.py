@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from offline_jax.reporting import statistics
-from offline_jax.reporting.runs import Cell
+from offline_jax.reporting.runs import Cell, by_task
 from offline_jax.sweep import show
 
 
@@ -48,6 +48,30 @@ def results_table(cells: Sequence[Cell], with_intervals: bool = False) -> str:
         }
         rows.append(row)
     return markdown(rows)
+
+
+def estimates_table(cells: Sequence[Cell]) -> str:
+    """Members by their estimated value, the best first within each dataset. Empty without estimates."""
+    rows, several_runs = [], len({trace.folder for cell in cells for trace in cell.traces}) > 1
+    for task in by_task(cells).values():
+        found = [
+            (trace.summary["estimate"], trace, cell)
+            for cell in task
+            for trace in cell.traces
+            if trace.summary.get("estimate")
+        ]
+        for rank, (estimate, trace, cell) in enumerate(sorted(found, key=lambda own: -own[0]["value"]), 1):
+            row = {"rank": str(rank), "run": str(trace.folder) * several_runs, "member": str(trace.member.number)}
+            row |= {key: show(value) for key, value in cell.settings.items()} | {"seed": str(trace.member.seed)}
+            row["estimated value"] = (
+                f"{number(estimate['value'])} +- {number(float(format(estimate['spread'], '.2g')))}"
+            )
+            row["logged value"] = "" if estimate["logged_value"] is None else number(estimate["logged_value"])
+            rows.append(row | {"action distance": f"{estimate['action_distance']:.1%}"})
+    caution = (
+        "Values are discounted. The further a policy's actions are from the log's, the less its estimate is worth."
+    )
+    return f"{markdown(rows)}\n\n{caution}" if rows else ""
 
 
 def aggregate_table(cells: Sequence[Cell]) -> str:

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from offline_jax.deployment.policy import Policy, load_policy
+from offline_jax.errors import InputError
 from offline_jax.reporting.runs import read_runs
-from offline_jax.reporting.tables import results_table
+from offline_jax.reporting.tables import estimates_table, results_table
 from offline_jax.training import metrics_file, run_folder
 
 
@@ -29,12 +30,29 @@ class Result:
         """Each column of metrics.csv, as [logged steps, members]."""
         return metrics_file.read(self.workdir / run_folder.METRICS, len(self.summary["members"]))
 
+    @property
+    def best_member(self) -> int:
+        return best_member(self.summary)
+
     def policy(self, member: int = 0) -> Policy:
         return load_policy(self.workdir, member)
 
     def __str__(self) -> str:
-        table = results_table(read_runs([self.workdir]))
-        return f"{table}\n\nPolicies, metrics and curves.png are in {os.fspath(self.workdir)}"
+        cells = read_runs([self.workdir])
+        where = f"Policies, metrics and curves.png are in {os.fspath(self.workdir)}"
+        return "\n\n".join(filter(None, [results_table(cells), estimates_table(cells), where]))
+
+
+def best_member(summary: Mapping[str, Any]) -> int:
+    """By the last evaluation's return or else by the estimated value, among those that did not diverge."""
+    sound = [member for member in summary["members"] if not member["diverged_at"]]
+    if summary["dataset_return"] is not None:  # values on different data do not compare
+        for scores in ([m["return"] for m in sound], [m["estimate"] and m["estimate"]["value"] for m in sound]):
+            if None not in scores:
+                return sound[int(np.argmax(scores))]["member"]
+    if len(sound) > 1:
+        raise InputError("This run's members have no scores that compare, so choose one by its number.")
+    return sound[0]["member"]
 
 
 def summarise(outcomes: Sequence[Mapping[str, Any]]) -> dict[str, Any]:

@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from offline_jax import storage
+from offline_jax import settings, storage
 from offline_jax.config import Config
 from offline_jax.console import say
 from offline_jax.errors import DivergenceError, InputError
+from offline_jax.evaluation.estimates import estimate_values
 from offline_jax.reporting.curves import draw_curves
 from offline_jax.reporting.runs import read_runs
 from offline_jax.reporting.sampling import draw_cluster_shares
@@ -81,12 +82,23 @@ def _train_group(
             draw_cluster_shares(setup.facts["clusters"], f"Sampler {heading} of {len(dataset):,}", picture)
         trainer = Trainer(group.members, setup, files, callbacks)
         trainer.train(title)
-        outcome = _outcome(group, trainer)
+        outcome = _outcome(group, trainer, _estimates(group, trainer))
     processes.by_leader(lambda: files.save_outcome(group.plan.run.steps, outcome))
     return outcome
 
 
-def _outcome(group: Group, trainer: Trainer) -> dict[str, Any]:
+def _estimates(group: Group, trainer: Trainer) -> dict[int, dict[str, Any]]:
+    """By member, for those that did not diverge."""
+    options = group.plan.estimate
+    if options.when == "never" or (options.when == "auto" and group.env):
+        return {}
+    columns = zip(group.members, trainer.policies(), trainer.progress.diverged_at, strict=True)
+    sound = {member.number: policy for member, policy, diverged_at in columns if not diverged_at}
+    estimates = estimate_values(list(sound.values()), trainer.setup.dataset, **settings.values(options))
+    return {number: estimate._asdict() for number, estimate in zip(sound, estimates, strict=True)}
+
+
+def _outcome(group: Group, trainer: Trainer, estimates: Mapping[int, Any]) -> dict[str, Any]:
     progress = trainer.progress
     columns = zip(group.members, progress.episode_returns, progress.policy_steps, progress.diverged_at, strict=True)
     members = [
@@ -96,6 +108,7 @@ def _outcome(group: Group, trainer: Trainer) -> dict[str, Any]:
             "settings": member.settings,
             "return": float(np.mean(episodes)) if episodes and not diverged_at else None,
             "episode_returns": episodes,
+            "estimate": estimates.get(member.number),
             "policy_step": policy_step,
             "diverged_at": diverged_at or None,
         }

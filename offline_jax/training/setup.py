@@ -16,6 +16,7 @@ from offline_jax.data.replay_buffer import ReplayBuffer
 from offline_jax.data.samplers import Sampler
 from offline_jax.data.scaling import Scaling
 from offline_jax.deployment.policy import Policy
+from offline_jax.deployment.support import Support
 from offline_jax.evaluation.environments import action_bounds, open_environments
 
 
@@ -26,10 +27,13 @@ class Setup:
     dataset: Dataset
     buffer: ReplayBuffer
     envs: list[gymnasium.Env]
+    support: Support
     facts: dict[str, Any]  # for summary.json
 
     def policy(self, hyper: Hyper, params: Params, step: int) -> Policy:
-        return Policy(self.plan.run.algorithm, hyper, params, self.buffer.scaling, self.dataset.layout, step)
+        layout, labels, names = self.dataset.layout, self.dataset.action_labels, self.dataset.action_names
+        algorithm = self.plan.run.algorithm
+        return Policy(algorithm, hyper, params, self.buffer.scaling, layout, step, labels, names, self.support)
 
 
 @contextlib.contextmanager
@@ -40,10 +44,12 @@ def set_up(plan: Plan, dataset: Dataset, env: EnvRecord | None) -> Iterator[Setu
         if clipped := dataset.share_outside(bounds):
             say(f"{100 * clipped:.3g}% of the logged action values lie beyond the bounds, and are clipped.")
         scaling = Scaling.fit(dataset, bounds, plan.scaling.observations, plan.scaling.rewards)
-        algorithm = get_algorithm(plan.run.algorithm)
+        algorithm = get_algorithm(plan.run.algorithm, dataset.action_labels is not None)
         buffer, facts = _sample(plan, dataset, scaling, algorithm.USES_CLUSTERS)
         facts |= {"clipped_action_share": clipped, "reward_factor": float(scaling.reward_factor)}
-        yield Setup(plan, algorithm, dataset, buffer, envs[: plan.run.eval_episodes], facts)
+        yield Setup(
+            plan, algorithm, dataset, buffer, envs[: plan.run.eval_episodes], Support.fit(dataset.observations), facts
+        )
 
 
 def _sample(plan: Plan, dataset: Dataset, scaling: Scaling, with_clusters: bool) -> tuple[ReplayBuffer, dict[str, Any]]:

@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import math
+import textwrap
 from typing import Any, NamedTuple
 
 import jax
@@ -46,11 +47,11 @@ class Datasets:
 
     def get(self, plan: Plan) -> tuple[Dataset, str]:
         """With its fingerprint."""
-        key = plan.run.dataset
+        key = plan.run.dataset, plan.data
         if key not in self._held:
             self._held.clear()
-            dataset = load_dataset(plan.run.dataset if self._given is None else self._given)
-            say(repr(dataset))
+            dataset = load_dataset(plan.run.dataset if self._given is None else self._given, **plan.data.given)
+            say("\n  ".join([repr(dataset), *(textwrap.shorten(note, 200) for note in dataset.notes)]))
             self._held[key] = dataset, dataset.fingerprint()
         return self._held[key]
 
@@ -72,7 +73,7 @@ def survey(config: Config, dataset: Any = None) -> tuple[list[Group], Datasets, 
     }
     versions = {name: importlib.metadata.version(name) for name in LIBRARIES}
     record = plan.to_dict() | {
-        "dataset": plan.run.dataset if dataset is None else datasets.get(plan)[0].source,
+        "dataset": plan.run.dataset if dataset is None else datasets.get(groups[-1].plan)[0].source,
         "precision": "bfloat16" if plan.agent.bfloat16 else "float32",
         "sweep": list(swept.items()),
         "dataset_fingerprint": fingerprint,
@@ -93,10 +94,12 @@ def _check(members: list[sweep.Member], datasets: Datasets) -> list[Group]:
     dataset, fingerprint = datasets.get(plan)
     check_sampler(dataset, plan.sampler)
     env = find_environment(plan.run.env, dataset, plan.run.eval_max_steps)
-    algorithm, count = get_algorithm(plan.run.algorithm), 1
+    algorithm, count = get_algorithm(plan.run.algorithm, dataset.action_labels is not None), 1
     if len(members) > 1:
         ones = np.ones_like(dataset.action_bounds[0])
-        buffer = ReplayBuffer.from_dataset(dataset, scaling=Scaling.identity(dataset.layout.size, (-ones, ones)))
+        buffer = ReplayBuffer.from_dataset(
+            dataset, scaling=Scaling.identity(dataset.observations.shape[1], (-ones, ones))
+        )
         fitting = plan.run.group_gigabytes * 1e9 // state_bytes(algorithm, plan.agent, example_batch(buffer))
         count = math.ceil(len(members) / max(1, fitting))
     parts = [[members[index] for index in part] for part in np.array_split(range(len(members)), count)]

@@ -113,7 +113,7 @@ class Trainer:
         rows = []
         for index in np.flatnonzero(was_alive).tolist():
             member = self.members[index]
-            row = {"step": step, "member": member.number, "seed": member.seed}
+            row: dict[str, Any] = {"step": step, "member": member.number, "seed": member.seed}
             row |= {
                 name: values[index] if name == "return" else f"{values[index]:.7g}" for name, values in metrics.items()
             }

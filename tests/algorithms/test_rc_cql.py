@@ -52,9 +52,12 @@ def test_row_weights():
 
 
 def test_delta_is_zero_at_the_behaviour_and_capped_far_from_it(state):
-    assert_allclose(rc_cql.deltas(state.replace(behaviour=state.cql.actor), BATCH.observations, HYPER), 0, atol=1e-6)
+    def deltas(state, hyper):
+        return rc_cql.row_weights(BATCH, rc_cql.chi_square(state, BATCH.observations, hyper), hyper).delta
+
+    assert_allclose(deltas(state.replace(behaviour=state.cql.actor), HYPER), 0, atol=1e-6)
     far = state.replace(behaviour=reference.shaken(state.behaviour))
-    assert_allclose(rc_cql.deltas(far, BATCH.observations, HYPER.replace(max_delta=0.01)), 0.01)
+    assert_allclose(deltas(far, HYPER.replace(max_delta=0.01)), 0.01)
 
 
 def test_behaviour_loss(state):
@@ -62,7 +65,9 @@ def test_behaviour_loss(state):
     expected = -np.mean(
         weights * reference.log_density(*reference.gaussian(behaviour, BATCH.observations), BATCH.actions)
     )
-    assert_allclose(rc_cql.behaviour_loss(behaviour, BATCH, weights, HYPER)[0], expected, rtol=1e-5)
+    assert_allclose(
+        rc_cql.behaviour_loss(behaviour, rc_cql.log_likelihood, BATCH, weights, HYPER)[0], expected, rtol=1e-5
+    )
 
 
 def test_the_tighter_bound_has_the_gradient_of_a_reward_bonus(state):

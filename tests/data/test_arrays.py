@@ -80,7 +80,6 @@ def test_non_finite_values_are_located(name, value):
         ({"observations": [[1]] * 19 + [[1, 2]]}, "differ in length"),
         ({"observations": np.zeros((20, 8, 8, 3))}, "Images"),
         ({"observations": ["warm"] * 20}, "not text"),
-        ({"actions": np.arange(20) % 3}, "discrete"),
         ({"terminations": np.full(20, np.nan)}, "must be 0 or 1"),
         ({"terminals": np.zeros(20)}, "Both 'terminations' and 'terminals'"),
         ({"truncations": None, "dones": np.zeros(20)}, "'dones' may mark episodes"),
@@ -97,7 +96,7 @@ def test_bad_files_are_refused(tmp_path):
     whole = write_hdf5(tmp_path / "whole.h5", target_arrays()).read_bytes()
     (tmp_path / "cut.h5").write_bytes(whole[: len(whole) // 2])
     (tmp_path / "log.pkl").write_bytes(b"\x80\x04K\x01.")
-    reasons = {"cut.h5": "truncated", "log.pkl": "not an HDF5", "absent.h5": "no such file", "": "no Minari dataset"}
+    reasons = {"cut.h5": "truncated", "log.pkl": "is not CSV", "absent.h5": "no such file", "": "no Minari dataset"}
     for name, reason in reasons.items():
         with pytest.raises(InputError, match=f"Cannot load {tmp_path / name}.*{reason}"):
             load_dataset(tmp_path / name)

@@ -12,6 +12,7 @@ from numpy.testing import assert_array_equal
 
 from offline_jax import InputError, load_dataset
 from offline_jax.data import minari_reader
+from offline_jax.data.minari_writer import save_as_minari
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # Minari asks for authors and links
 ID = "tests/log-v0"
@@ -83,7 +84,7 @@ def test_an_entry_point_is_not_run_to_find_missing_spaces(minari_root, monkeypat
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"action_space": spaces.Discrete(3)}, "Only continuous"),
+        ({"action_space": spaces.MultiBinary(3)}, "Only Box and Discrete"),
         ({"observation_space": spaces.Box(0, 1, (8, 8, 3))}, "Images"),
         ({"observation_space": spaces.Text(5)}, "not text"),
         ({"episodes": [episode(0, 2), episode(0, 2, extra_observations=2)]}, "Episode 1 has mismatched lengths"),
@@ -136,3 +137,11 @@ def test_kept_arrays_are_reused_until_the_dataset_changes(monkeypatch):
         assert load_dataset(ID).fingerprint() == first.fingerprint()
     made.update_dataset_from_buffer([episode(20, 4)])
     assert len(load_dataset(ID)) == 9
+
+
+def test_a_discrete_space_gives_labels_and_is_written_back():
+    create([episode(3, 2), episode(6, 1, True)], action_space=spaces.Discrete(9))
+    dataset = load_dataset(ID)
+    assert dataset.actions.tolist() == dataset.action_labels.tolist() == [3, 4, 6]
+    save_as_minari(dataset, "tests/copy-v0")
+    assert load_dataset("tests/copy-v0").fingerprint() == dataset.fingerprint()

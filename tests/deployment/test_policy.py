@@ -2,13 +2,16 @@ import shutil
 import subprocess
 import sys
 
+import gymnasium
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import offline_jax
 from offline_jax import InputError, load_policy, storage
 from offline_jax.algorithms import ALGORITHMS
+from offline_jax.deployment.support import Support
 from tests.helpers import small_config, target_arrays
 
 OBSERVATIONS = np.random.default_rng(0).normal(size=(300, 2)) * np.logspace(-1, 4, 300)[:, None]
@@ -60,3 +63,34 @@ def test_bad_files_are_refused(tmp_path):
     for name, reason in reasons.items():
         with pytest.raises(InputError, match=reason):
             load_policy(tmp_path / f"{name}.npz")
+
+
+def test_an_unseen_mix_of_usual_values_is_outside():
+    angles = np.random.default_rng(0).uniform(0, 2 * np.pi, (2, 3000))
+    seen, fresh = np.stack([1000 * np.cos(angles), np.sin(angles) / 1000, np.full_like(angles, 7)], -1, dtype="f")
+    support = Support.fit(seen)
+    assert not support.excludes(fresh).any()
+    assert support.excludes(np.float32([[0, 0, 7], [1200, 0, 7], [1000, 0, 7.1], [np.nan, 0, 7]])).all()
+
+
+def test_a_stacking_policy_remembers_its_episode_and_takes_named_columns(tmp_path):
+    arrays = target_arrays()
+    log = pd.DataFrame(arrays["observations"], columns=["obs_b", "obs_a"])
+    log = log.assign(action=arrays["actions"], reward=arrays["rewards"], episode=np.arange(1000) // 5)
+    result = offline_jax.train(small_config("cql", data__history=3, env="Target-v0"), log, tmp_path)
+    policy, stacked = result.policy(), offline_jax.load_dataset(log, history=3).observations
+    for episode in (0, 1):
+        policy.reset()
+        actions = [policy(row) for _, row in log[5 * episode : 5 * episode + 4].iterrows()]
+        assert_allclose(actions, policy(stacked[4 * episode : 4 * episode + 4]), atol=1e-4)
+    assert not policy.is_outside(stacked).any() and policy.is_outside({"OBS_A": 9, "obs_b": 0})
+    with pytest.raises(InputError, match="reset"):
+        policy(log[:2])
+
+    env, rewards = gymnasium.make("Target-v0"), []
+    observation, _ = env.reset(seed=int(np.random.SeedSequence(0).generate_state(1)[0]))
+    policy.reset()
+    for _ in range(5):
+        observation, reward, *_ = env.step(policy(observation))
+        rewards.append(reward)
+    assert sum(rewards) == pytest.approx(result.summary["members"][0]["episode_returns"][0], rel=1e-4)

@@ -173,3 +173,12 @@ def test_bad_configs_are_refused_before_anything_is_written(config, tmp_path, ch
     with pytest.raises(InputError, match=message):
         train(config.to_dict() | changes, target_arrays(), tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("algorithm", ["bcq", "cql"])
+@pytest.mark.parametrize("reward_size", [-1e5, 1e-4])
+def test_odd_units_constant_columns_and_one_step_episodes(algorithm, reward_size, tmp_path):
+    arrays = target_arrays() | {"terminations": np.ones(1000), "rewards": np.full(1000, reward_size)}
+    arrays["observations"][:, 1] = 273.15
+    config = small_config(algorithm, steps=400, eval_every=400, agent__critic_rate=1e-2)
+    assert train(config, arrays, tmp_path).metrics["q"][-1, 0] == pytest.approx(reward_size, rel=0.1)

@@ -1,0 +1,1 @@
+"""Logs with one row per step: CSV, Parquet and data frames."""
