@@ -1,5 +1,7 @@
 """Tells discrete actions from continuous ones, where no action space does."""
 
+import unicodedata
+
 import numpy as np
 
 from offline_jax.data.layout import as_numbers
@@ -15,7 +17,7 @@ def as_actions(values: np.ndarray, action_type: str, may_be_labels: bool = True)
     is_one_column = values.size == len(values)
     if action_type == "discrete" and not is_one_column:
         raise InputError("Discrete actions must be one column. Join the columns into one label for each combination.")
-    if action_type == "auto" and is_one_column and may_be_labels:
+    if is_guessed := action_type == "auto" and is_one_column and may_be_labels:
         action_type = _guess(values.ravel())
     if action_type != "discrete":
         return as_numbers(values, "actions").reshape(len(values), -1)
@@ -25,12 +27,24 @@ def as_actions(values: np.ndarray, action_type: str, may_be_labels: bool = True)
         labels = labels.astype(str)
     elif labels.dtype.kind in "iu" or (labels.dtype.kind == "f" and _is_whole(labels)):
         labels = labels.astype(np.int64)
-    if (count := len(np.unique(labels))) > MOST_LABELS:
+    if (count := len(distinct := np.unique(labels))) > MOST_LABELS:
         raise InputError(
             f"The actions take {count:,} different values. "
             f"Discrete ones may have {MOST_LABELS:,}, and free text is not supported."
         )
+    if is_guessed and labels.dtype.kind == "U":
+        _refuse_lookalikes(distinct.tolist())
     return labels
+
+
+def _refuse_lookalikes(labels: list[str]) -> None:
+    seen: dict[str, str] = {}
+    for label in labels:
+        if (other := seen.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip(". "), label)) != label:
+            raise InputError(
+                f"The actions {other!a} and {label!a} look like one. Spell them alike, or set action_type=discrete "
+                "if they differ."
+            )
 
 
 def _guess(values: np.ndarray) -> str:

@@ -41,7 +41,7 @@ class Scaling(NamedTuple):
     ) -> Self:
         """Measures the data. An action bound that is not declared is the data's own extreme."""
         low, high = action_bounds or dataset.action_bounds
-        actions = dataset.actions if dataset.action_labels is None else np.float32([[0], [1]])  # one-hot
+        actions = dataset.actions if dataset.action_labels is None else np.array([[0], [1]], np.float32)  # one-hot
         low = np.where(np.isfinite(low), low, np.minimum(actions.min(axis=0), high))
         high = np.where(np.isfinite(high), high, np.maximum(actions.max(axis=0), low))
         scaling = cls.identity(dataset.observations.shape[1], (low, high))

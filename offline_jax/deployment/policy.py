@@ -40,7 +40,7 @@ class Policy:
 
     def __post_init__(self) -> None:
         self.hyper = self.hyper.replace(bfloat16=False)
-        self.reset()
+        self._window: np.ndarray | None = None
 
     @property
     def action_bounds(self) -> tuple[np.ndarray, np.ndarray]:
@@ -67,7 +67,7 @@ class Policy:
 
     def reset(self) -> None:
         """Forgets the earlier observations. Call it when an episode starts."""
-        self._window: np.ndarray | None = None
+        self._window = None
 
     def is_outside(self, observations: Any) -> np.ndarray:
         """Whether each observation is unlike all that the policy learned from. It remembers none of them."""

@@ -39,7 +39,7 @@ class Support(NamedTuple):
         return cls(low - margin, high + margin, mean, factor, sample[chosen], np.float32(radius))  # type: ignore[arg-type]
 
     def excludes(self, rows: np.ndarray) -> np.ndarray:
-        is_outside = ~((rows >= self.low) & (rows <= self.high)).all(axis=1)  # NaN too
+        is_outside = ~np.all((rows >= self.low) & (rows <= self.high), axis=1)  # NaN too
         norms = np.square(self.landmarks).sum(axis=1)
         for start in range(0, len(rows), ROWS_PER_PIECE):
             piece = (rows[start : start + ROWS_PER_PIECE].clip(self.low, self.high) - self.mean) * self.factor

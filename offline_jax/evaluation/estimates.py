@@ -88,7 +88,7 @@ def _estimate(policies: Sequence[Policy], dataset: Dataset, options: EstimateSet
     with progress_bar("Acting on the log", len(policies), "policies", policies) as each:
         next_actions = np.stack([actions(policy, columns.next_observations) for policy in each], axis=1)
     buffer = ReplayBuffer(columns._replace(extras={"next_actions": next_actions}), scaling, len(rows))
-    hyper = _hyper(scaling.reward_factor * dataset.rewards, dataset.terminations.any(), starts, options)
+    hyper = _hyper(scaling.reward_factor * dataset.rewards, bool(dataset.terminations.any()), starts, options)
     hypers = [hyper.replace(policy=float(place)) for place in range(len(policies)) for _ in range(options.critics)]
     learner = Learner(cast(Algorithm, fitted_q), hypers, [*range(options.critics)] * len(policies), buffer, BATCH_SIZE)
     with progress_bar("Estimating values", options.steps, "updates") as bar:
@@ -117,7 +117,7 @@ def _estimate(policies: Sequence[Policy], dataset: Dataset, options: EstimateSet
 
 
 def _hyper(rewards: np.ndarray, terminates: bool, starts: Starts, options: EstimateSettings) -> fitted_q.Hyper:
-    extremes = [float(rewards.min()), float(rewards.max())] + [0.0] * bool(terminates)
+    extremes = [float(rewards.min()), float(rewards.max())] + [0.0] * terminates
     return fitted_q.Hyper(
         hidden_sizes=HIDDEN_SIZES,
         discount=options.discount,

@@ -60,6 +60,7 @@ SPELLINGS = {
     "plain": LOG,
     "semicolons and decimal commas": with_commas(";"),
     "quoted decimal commas": with_commas(","),
+    "a typographic minus": LOG.replace("-0.5", "\N{MINUS SIGN}0.5"),
     "tabs": text(ROWS, "\t"),
     "byte-order mark and CRLF": "\ufeff" + LOG.replace("\n", "\r\n"),
     "header case and spaces": LOG.replace("step,obs_0,obs_1,action", " Step , OBS 0,Obs-1 ,ACTION"),
@@ -140,7 +141,7 @@ def test_a_final_observation_completes_its_episode_and_a_time_limit_tells_the_te
 
 def plant(times, **columns):
     values = np.arange(len(times), dtype=float)
-    return pd.DataFrame({"time": times, "obs": values, "action": values + 0.5, "reward": 2**values} | columns)
+    return pd.DataFrame({"time": times, "obs": values, "action": values + 0.5, "reward": 2 ** (values % 20)} | columns)
 
 
 @pytest.mark.parametrize(
@@ -258,6 +259,7 @@ def test_discrete_actions_keep_their_labels(load, cells, options, labels):
         (LOG.replace("episode", "trajectory_no").replace("terminated", "x"), "may mark episodes: trajectory_no"),
         (plant(range(30), action=range(30)).to_csv(), "could be labels or amounts"),
         (plant(range(1200), action=[f"do {n}" for n in range(1200)], reward=0).to_csv(), "free text"),
+        (plant(range(3), action=["open", "shut", "Open"]).to_csv(), "'Open' and 'open' look like one"),
         (LOG.encode("utf-16"), "not UTF-8"),
         (LOG.splitlines()[0], "no header line with rows"),
         ("", "no header line with rows"),

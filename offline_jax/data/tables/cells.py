@@ -46,7 +46,7 @@ def numbers(column: Any, kind: pa.DataType, decimal: str, words: dict[str, str] 
         return column.cast(kind, safe=False)
     # Each different spelling is judged once.
     coded = pc.dictionary_encode(pa.chunked_array(column).combine_chunks() if hasattr(column, "chunks") else column)
-    text = pc.utf8_lower(coded.dictionary)
+    text = pc.replace_substring(pc.utf8_lower(coded.dictionary), "\N{MINUS SIGN}", "-")
     spelt = pc.take(pa.array(words.values()), pc.index_in(text, pa.array(words)))
     text = pc.if_else(pc.is_in(text, MISSING), None, pc.coalesce(spelt, text))
     mark = re.escape(decimal)

@@ -2,7 +2,9 @@
 
 import dataclasses
 import fnmatch
+import functools
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -55,9 +57,10 @@ class Roles:
         return [f"{role}: {listed(own)}" for role, own in named.items() if own]
 
 
+@functools.lru_cache(maxsize=100_000)
 def normal(name: Any) -> str:
     """Letter case, and spaces or hyphens for underscores, do not matter."""
-    return re.sub(r"[\s_-]+", "_", str(name).strip().casefold())
+    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", str(name)).strip().casefold())
 
 
 def listed(names: Sequence[Any]) -> str:

@@ -1,0 +1,36 @@
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+import offline_jax
+from experiments import heater_log
+from offline_jax.cli.config_flags import config_from_flags
+from offline_jax.cli.main import main
+
+GUIDE = (Path(__file__).parents[1] / "docs/own-data.md").read_text()
+SMALL = ["--config.steps=20", "--config.agent.hidden_sizes=(32, 32)", "--config.estimate.steps=20"]
+
+
+def test_the_guides_commands_and_code_run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    blocks = re.findall(r"```sh\n(.*?)```", GUIDE, re.DOTALL)
+    generate, inspect, train, export = (shlex.split(block.replace("\\\n", "")) for block in blocks)
+    assert generate[:3] == ["python", "-m", heater_log.__name__]
+    heater_log.main(*generate[3:])
+
+    main(inspect[1:])
+    printed = capsys.readouterr().out
+    assert "3 gaps in time" in printed and "rows with missing values were dropped" in printed
+    assert len(list(tmp_path.glob("runs/data-*.png"))) == 1
+    suggested = config_from_flags("cql", shlex.split(printed.splitlines()[-1])[3:])
+    assert suggested.data == config_from_flags("cql", train[3:-1]).data
+
+    main(train[1:] + SMALL)
+    assert "estimated value" in capsys.readouterr().out
+    main(export[1:])
+    names = {}
+    for code in re.findall(r"```python\n(.*?)```", GUIDE, re.DOTALL):
+        exec(code, names)
+    assert any(names["valve"][0] == pytest.approx(offline_jax.load_policy("runs/heater", n)([18.5, 3])) for n in (0, 1))
