@@ -1,6 +1,7 @@
 """The command's arguments and its exits. Heavy imports wait until the arguments have been read."""
 
 import argparse
+import errno
 import os
 import sys
 from collections.abc import Sequence
@@ -20,7 +21,8 @@ def main(argv: Sequence[str] | None = None) -> None:
 
         getattr(commands, args.command)(args)
     except (InputError, DivergenceError, OSError) as error:
-        _exit(f"Error: {error}", at_once=args.distributed)
+        is_full = getattr(error, "errno", None) == errno.ENOSPC
+        _exit(f"Error: {error}" + ". Make room, and run the same command again." * is_full, at_once=args.distributed)
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         sys.exit(130)

@@ -1,11 +1,13 @@
 """One group's checkpoints: Orbax's arrays, and our checksum and progress beside them."""
 
+import contextlib
 import json
+import logging
 import os
 import shutil
 import tempfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -77,12 +79,20 @@ def _load(path: Path) -> tuple[Arrays, dict[str, Any]] | None:
         return None
 
 
-def _checkpointer() -> Any:
+@contextlib.contextmanager
+def _checkpointer() -> Iterator[Any]:
     import orbax.checkpoint as ocp  # slow to import
 
     leader_alone = ocp.options.MultiprocessingOptions(active_processes={0})
     handler = ocp.PyTreeCheckpointHandler(use_compression=False, multiprocessing_options=leader_alone)
-    return ocp.Checkpointer(handler, multiprocessing_options=leader_alone)
+    # Orbax logs a traceback for each failure, before it raises the one that we report.
+    level = logging.root.manager.disable
+    logging.disable(logging.ERROR)
+    try:
+        with ocp.Checkpointer(handler, multiprocessing_options=leader_alone) as checkpointer:
+            yield checkpointer
+    finally:
+        logging.disable(level)
 
 
 def _checksum(arrays: Arrays, progress: Mapping[str, Any]) -> int:
