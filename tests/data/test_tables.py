@@ -118,6 +118,12 @@ def test_columns_are_chosen_by_name_or_glob():
     assert (dataset.layout.columns, dataset.action_names) == (("T in", "Flow, kg"), ("valve",))
 
 
+def test_a_hyphen_is_a_range_in_a_glob_and_a_minus_in_a_reward():
+    table = frame().assign(obs_2=0, obs_3=0, gain=10, cost=3, gain_cost=0)
+    dataset = load_dataset(table, observations="obs_[0-2]", reward="gain - cost")
+    assert dataset.layout.columns == ("obs_0", "obs_1", "obs_2") and (dataset.rewards == 7).all()
+
+
 def test_stored_next_observations_are_paired_by_name():
     table = frame().assign(obs_1_next=lambda rows: rows.obs_1 + 100, next_obs_0=lambda rows: -rows.obs_0)
     dataset = load_dataset(table)

@@ -3,6 +3,7 @@ import jax
 import numpy as np
 import pytest
 
+import offline_jax
 from offline_jax import backend
 from offline_jax.algorithms import ALGORITHMS
 from offline_jax.config import RunSettings
@@ -33,6 +34,14 @@ def test_a_vmapped_member_follows_the_single_run_of_its_seed(algorithm, monkeypa
     chex.assert_trees_all_close(member(together, 2), member(alone[1], 0), rtol=1e-4, atol=1e-4)
     with pytest.raises(AssertionError):
         chex.assert_trees_all_close(member(together, 0), member(together, 1), atol=1e-2)
+
+
+def test_rows_on_the_device_are_drawn_by_the_same_weights(monkeypatch, tmp_path):
+    arrays = target_arrays() | {"actions": np.arange(1000) % 3}
+    config = small_config("rc_cql", sampler__name="return")
+    expected = offline_jax.train(config, arrays, tmp_path / "host").metrics
+    monkeypatch.setattr(backend, "style", lambda: ACCELERATOR)
+    chex.assert_trees_all_close(offline_jax.train(config, arrays, tmp_path / "device").metrics, expected, rtol=1e-4)
 
 
 def test_the_blocks_do_not_change_the_result():

@@ -39,12 +39,18 @@ class Columns(Mapping[str, np.ndarray]):
 
 def expression(text: str, columns: Sequence[str]) -> Expression | None:
     """None if `text` is empty or names a column."""
-    if not text or roles.matching(text, columns):
+    if not text or text in columns:
         return None
-    parsed = Expression(text)
-    for name in parsed.names:
-        roles.find_one(name, columns)
-    return parsed
+    try:
+        parsed = Expression(text)
+        for name in parsed.names:
+            roles.find_one(name, columns)
+    except InputError:
+        if roles.matching(text, columns):
+            return None
+        raise
+    # Only as a last resort does `gain - cost` mean a column named gain_cost.
+    return None if parsed.names == [text.strip()] else parsed
 
 
 def compute(formula: Callable[..., Any], table: Table, rows: np.ndarray, is_last: np.ndarray) -> np.ndarray:

@@ -121,7 +121,8 @@ def _several(role: str, wanted: str, columns: Sequence[str]) -> list[str]:
         return _usual_group(role, columns)
     found: list[str] = []
     for item in [wanted] if matching(wanted, columns) else split(wanted):
-        by_glob = _in_order([name for name in columns if fnmatch.fnmatchcase(normal(name), normal(item))])
+        pattern = re.sub(r"(?<=\w)_(?=\w[^\[\]]*\])", "-", normal(item))  # a range, as in [0-3], keeps its hyphen
+        by_glob = _in_order([name for name in columns if fnmatch.fnmatchcase(normal(name), pattern)])
         found += [find_one(item, columns)] if matching(item, columns) or not by_glob else by_glob
     return [find_one(name, columns) for name in dict.fromkeys(found)]
 
