@@ -55,6 +55,7 @@ def _serialised(policy: Policy) -> bytes:
 
 def _onnx(policy: Policy) -> bytes:
     try:
+        import flax.nnx  # noqa: F401 (jax2onnx needs it, and would fail obscurely)
         import jax2onnx
         import onnx
     except ImportError as error:
