@@ -78,6 +78,7 @@ def is_table(source: Mapping[str, Any]) -> bool:
 def read_arrays(source: Mapping[str, Any], action_type: str = "auto") -> Dataset:
     given = {name: source[key] for name, key in _find_columns(source).items()}
     _require_memory(given)
+    is_from_file = all(isinstance(values, h5py.HLObject | NpzArray) for values in given.values())
     given = {name: _read(values, as_float32=name.endswith("observations")) for name, values in given.items()}
     layout = Layout.of(given["observations"], leading_axes=1)
     if action_type == "auto" and "discrete_action" in source:
@@ -105,7 +106,14 @@ def read_arrays(source: Mapping[str, Any], action_type: str = "auto") -> Dataset
     actions = as_actions(columns["actions"], action_type, may_be_labels=columns["actions"].dtype.kind != "f")
     rewards = _one_per_row(columns["rewards"], "rewards")
     return assemble(
-        columns["observations"], actions, rewards, terminations, is_last, layout, columns.get("next_observations")
+        columns["observations"],
+        actions,
+        rewards,
+        terminations,
+        is_last,
+        layout,
+        columns.get("next_observations"),
+        may_overwrite=is_from_file,
     )
 
 

@@ -6,6 +6,8 @@ from offline_jax.data.dataset import Dataset
 from offline_jax.data.layout import Layout
 from offline_jax.errors import InputError
 
+ROWS_PER_MOVE = 8_192
+
 
 def assemble(
     observations: np.ndarray,
@@ -16,11 +18,13 @@ def assemble(
     layout: Layout,
     next_observations: np.ndarray | None = None,
     lacks_next: np.ndarray | None = None,
+    may_overwrite: bool = False,
 ) -> Dataset:
     """Checks logged rows, and drops those that cannot be learned from.
 
     `is_last` marks each episode's last row. Without `next_observations` each is the following row's, so those
     last rows lack one; with them, `lacks_next` marks any that do. A termination needs none, but a time limit does.
+    A reader that made the arrays itself sets `may_overwrite`, which saves a copy of them.
     """
     named = {
         "observations": observations,
@@ -37,25 +41,32 @@ def assemble(
     if next_observations is None:
         lacks_next = is_last
     kept = np.ones_like(is_last) if lacks_next is None else ~lacks_next | terminations
-    rows = slice(None) if kept.all() else np.flatnonzero(kept)
-    if next_observations is None:
-        next_observations = observations[(np.arange(len(kept)) + ~is_last)[rows]]
-    else:
-        next_observations = next_observations[rows]
+    rows = np.flatnonzero(kept)
+
+    def keep(column: np.ndarray) -> np.ndarray:
+        if len(rows) == len(column):
+            return column
+        result = column if may_overwrite and column.flags.writeable else np.empty_like(column)
+        for start in range(0, len(rows), ROWS_PER_MOVE):
+            piece = rows[start : start + ROWS_PER_MOVE]
+            result[start : start + len(piece)] = column[piece]
+        return result[: len(rows)]
+
+    next_observations = observations[rows + ~is_last[rows]] if next_observations is None else keep(next_observations)
     ends = np.cumsum(kept)[ends - 1]
     has_rows = np.diff(ends, prepend=0) > 0
     if not has_rows.any():
         raise InputError("The data holds no transition: no row has a next observation or a termination.")
 
-    actions = actions[rows]
+    actions = keep(actions)
     labels = np.unique(actions) if actions.ndim == 1 else None
     infinite = np.full(actions.shape[1] if labels is None else len(labels), np.inf, np.float32)
     return Dataset(
-        observations[rows],
+        keep(observations),
         actions,
-        rewards[rows],
+        keep(rewards),
         next_observations,
-        terminations[rows],
+        keep(terminations),
         episode_ends=ends[has_rows],
         episode_returns=returns[has_rows],
         action_bounds=(-infinite, infinite),

@@ -79,9 +79,9 @@ def read_minari(data: Path, episodes: Iterable[int] | None = None, kept: Path | 
         raise InputError(f"Minari cannot read {data}, which may be damaged: {first_line(error)}") from error
     if isinstance(space, gymnasium.spaces.Discrete):
         columns["actions"] = columns["actions"][:, 0].astype(np.int64)
-        return dataclasses.replace(assemble(**columns, layout=layout), env=env)
+        return dataclasses.replace(assemble(**columns, layout=layout, may_overwrite=True), env=env)
     bounds = checked_bounds((space.low, space.high), columns["actions"].shape[1])
-    return dataclasses.replace(assemble(**columns, layout=layout), action_bounds=bounds, env=env)
+    return dataclasses.replace(assemble(**columns, layout=layout, may_overwrite=True), action_bounds=bounds, env=env)
 
 
 def _is_complete(data: Path) -> bool:
@@ -89,7 +89,7 @@ def _is_complete(data: Path) -> bool:
     return (data / "metadata.json").exists() and len(list(data.iterdir())) > 1
 
 
-def _kept_columns(store: MinariStorage, layout: Layout, kept: Path) -> dict[str, np.ndarray]:
+def _kept_columns(store: MinariStorage, layout: Layout, kept: Path) -> dict[str, Any]:
     files = [[file.name, file.stat().st_size, file.stat().st_mtime_ns] for file in sorted(store.data_path.iterdir())]
     with contextlib.suppress(InputError):
         header, columns = storage.read_arrays(kept)

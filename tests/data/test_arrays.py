@@ -106,3 +106,12 @@ def test_bad_files_are_refused(tmp_path):
 def test_bad_action_bounds_are_refused(bounds):
     with pytest.raises(InputError, match="action_bounds"):
         load_dataset(target_arrays(20), action_bounds=bounds)
+
+
+def test_dropping_rows_leaves_the_users_arrays_alone_and_a_files_give_the_same(tmp_path):
+    arrays = {name: values.astype("f") for name, values in target_arrays(20_000).items() if name != "next_observations"}
+    before = arrays["observations"].copy()
+    dataset = load_dataset(arrays)
+    assert_array_equal(arrays["observations"], before)
+    assert_array_equal(dataset.observations, before[np.arange(20_000) % 5 != 4])
+    assert load_dataset(write_hdf5(tmp_path / "log.h5", arrays)).fingerprint() == dataset.fingerprint()

@@ -205,7 +205,15 @@ def _assemble(
     observations, next_observations = values.pop("observations"), values.pop("next_observations", None)
     layout = Layout.of(observations, leading_axes=1)
     dataset = assemble(
-        observations, actions, values["reward"][:, 0], terminated, is_last, layout, next_observations, ~is_step
+        observations,
+        actions,
+        values["reward"][:, 0],
+        terminated,
+        is_last,
+        layout,
+        next_observations,
+        ~is_step,
+        may_overwrite=True,
     )
     lost = is_step.sum() - len(dataset)
     return dataclasses.replace(dataset, notes=dropped_note(int(lost)))
