@@ -96,7 +96,7 @@ def _read_named(name: str, options: DataOptions, reward: Reward) -> Dataset:
         return mixture.mix([_read(source, options, reward) for source, _ in parts], [amount for _, amount in parts])
     if files := [Path(file) for file in glob.glob(os.fspath(path), recursive=True)]:  # noqa: PTH207
         return _read_tables(_sorted(files), options, reward)
-    if not minari_reader.MINARI_ID.fullmatch(name):
+    if not (name.startswith(recipes.NAMESPACE) or minari_reader.MINARI_ID.fullmatch(name)):
         raise InputError("There is no such file or folder, and a Minari id looks like mujoco/hopper/medium-v0.")
     _refuse_table_options(options, reward)
     if name.startswith(recipes.NAMESPACE):

@@ -73,4 +73,4 @@ def test_online_training_solves_a_tiny_problem():
     hyper = online.SAC.replace(hidden_sizes=(32, 32), discount=0.5, initial_temperature=0.05, critic_rate=3e-3)
     [(steps, policy)] = online.train_online("Target-v0", 1500, seed=0, every=1500, random_steps=300, hyper=hyper)
     assert steps == 1500
-    assert episode_returns([gymnasium.make("Target-v0") for _ in range(10)], policy, 0, policy.layout).mean() > -0.1
+    assert episode_returns([gymnasium.make("Target-v0") for _ in range(10)], policy, 0).mean() > -0.1

@@ -18,9 +18,9 @@ from tests.helpers import assert_same_run, contents, small_config, target_arrays
 GROUP = "checkpoints/group_0"
 
 
-def run(folder, steps=60, callback=None, **changes):
+def run(folder, steps=60, callback=None, eval_every=20, **changes):
     config = small_config(
-        "cql", env="Target-v0", steps=steps, eval_every=max(20, steps // 10), log_every=5, num_seeds=2, **changes
+        "cql", env="Target-v0", steps=steps, eval_every=eval_every, log_every=5, num_seeds=2, **changes
     )
     return train(config, target_arrays(), folder, callback)
 
@@ -136,7 +136,7 @@ def test_a_failed_save_costs_no_earlier_checkpoint(part, whole, monkeypatch):
 
 
 def run_to_be_killed(folder, is_training):
-    run(folder, 1000, callback=lambda _: is_training.set(), checkpoint_seconds=0.05)
+    run(folder, 10**6, callback=lambda _: is_training.set(), eval_every=100, checkpoint_seconds=0.05)
 
 
 def test_twenty_kills_at_random_moments(tmp_path):
@@ -159,7 +159,8 @@ def test_twenty_kills_at_random_moments(tmp_path):
         child.join()
         assert child.exitcode == -signal.SIGKILL
         kills_in_a_save += is_saving()
-    assert kills_in_a_save and checkpoints.latest_step(folder / GROUP)
-    run(folder, 1000)
-    assert_same_run(folder, run(tmp_path / "whole", 1000).workdir)
+    assert kills_in_a_save
+    steps = checkpoints.latest_step(folder / GROUP) + 100
+    run(folder, steps, eval_every=100)
+    assert_same_run(folder, run(tmp_path / "whole", steps, eval_every=100).workdir)
     assert not list(folder.rglob(storage.SCRATCH_PREFIX + "*"))
