@@ -69,7 +69,7 @@ def _read(source: Any, options: DataOptions, reward: Reward) -> Dataset:
             return _read_tables([Path(item).expanduser() for item in source], options, reward)
         except (OSError, pa.ArrowException) as error:
             raise InputError(f"Cannot load these files. {first_line(error)}") from error
-    if hasattr(source, "__arrow_c_stream__"):
+    if hasattr(source, "__arrow_c_stream__") and hasattr(source, "columns"):
         return read_table([Frame(source)], options, reward)
     if not isinstance(source, Dataset | minari.MinariDataset):
         raise InputError(f"A dataset is an id, a path, a data frame or a dict of arrays, not {source!r:.60}.")

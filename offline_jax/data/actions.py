@@ -14,6 +14,8 @@ SURELY_LABELS, SURELY_AMOUNTS = 20, 50
 
 def as_actions(values: np.ndarray, action_type: str, may_be_labels: bool = True) -> np.ndarray:
     """Labels as [rows], or amounts as [rows, action] in float32."""
+    if values.dtype.kind in "mM":
+        raise InputError("The actions are dates or durations. They must be numbers or labels.")
     is_one_column = values.size == len(values)
     if action_type == "discrete" and not is_one_column:
         raise InputError("Discrete actions must be one column. Join the columns into one label for each combination.")

@@ -98,6 +98,7 @@ def _draw(dataset: Dataset, scaling: Scaling, clusters: list[dict[str, float]], 
             (lengths, dataset.episode_lengths, "length"),
         ):
             axes.hist(values.astype(np.float64), bins=30)
+            axes.locator_params(axis="x", nbins=5)  # returns can be long numbers
             axes.set(xlabel=f"episode {name}", ylabel="episodes")
         if dataset.action_labels is None:
             scaled = 50 + 50 * scaling.scale_actions(dataset.actions[:: len(dataset) // 100_000 + 1])

@@ -278,6 +278,13 @@ def test_errors_name_the_cause(load, content, message):
     assert "\n" not in str(caught.value)
 
 
+def test_a_lone_column_and_dates_as_actions_are_refused():
+    with pytest.raises(InputError, match="A dataset is an id"):
+        load_dataset(frame().reward)
+    with pytest.raises(InputError, match="actions are dates"):
+        load_dataset(plant(range(3), action=pd.date_range("2024", periods=3)))
+
+
 def test_an_error_names_the_file_among_many(tmp_path):
     for name, content in (("a", LOG), ("b", LOG.replace(",14,", ",,"))):
         (tmp_path / f"{name}.csv").write_text(content)
