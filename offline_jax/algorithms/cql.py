@@ -37,6 +37,7 @@ class Hyper(common.Hyper):
     backup_actions: int = static(1, low=1)  # the backup takes the best of these; 10 is the "max backup"
     backup_entropy: bool = static(False)  # add SAC's entropy bonus to the backup
     warm_start_steps: int = static(0)  # for this long the actor clones the data, while the critics train
+    cloning_weight: float = traced(0.0)  # beta: after that the actor climbs Q + beta log pi(data)
     # The action box fills this much of the tanh's range. At 1 the policy can never reach a bound,
     # and the critics learn to tell it from saturated data by that alone.
     action_margin: float = traced(0.8, low=0.1, high=1)
@@ -136,17 +137,16 @@ def penalised_loss(
 def actor_loss(
     actor: Params, state: State, batch: Batch, rows: RowWeights, noise: Array, step: Array, hyper: Hyper
 ) -> tuple[Array, Array]:
-    """temperature log pi(a|s) - min_j Q_j(s, a), and the entropy. A warm start puts log pi(data) for Q."""
+    """temperature log pi(a|s) - min_j Q_j(s, a) - beta log pi(data), and the entropy. A warm start only clones."""
     policy = distribution(actor, batch.observations, hyper)
     actions, log_densities = policy.sample(noise)
+    likelihood = policy.log_density(batch.actions)
 
     def value() -> Array:
-        return q_values(state.critics.params, batch.observations, actions, hyper).min(axis=0)
+        q = q_values(state.critics.params, batch.observations, actions, hyper)
+        return q.min(axis=0) + hyper.cloning_weight * likelihood
 
-    def likelihood() -> Array:
-        return policy.log_density(batch.actions)
-
-    gain = jax.lax.cond(step < hyper.warm_start_steps, likelihood, value) if hyper.warm_start_steps else value()
+    gain = jax.lax.cond(step < hyper.warm_start_steps, lambda: likelihood, value) if hyper.warm_start_steps else value()
     losses = jnp.exp(state.log_temperature.params) * log_densities - gain
     return jnp.mean(rows.loss * losses), -jnp.mean(rows.loss * log_densities)
 

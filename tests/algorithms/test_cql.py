@@ -119,16 +119,17 @@ def test_sampled_gradients_mean_is_the_exact_gradient(state, candidates, draws):
 
 
 @pytest.mark.parametrize(("step", "cloning"), [(4, True), (5, False)])
-def test_actor_loss_clones_during_the_warm_start_only(state, step, cloning):
+def test_actor_loss_during_and_after_the_warm_start(state, step, cloning):
     actor, epsilon = state.actor.params, 0.5 * noise(ROWS, ACTIONS)
     actions, log_pi = reference.sample(actor, BATCH.observations, epsilon)
     value = np.minimum(*(q(critic, BATCH.observations, actions) for critic in state.critics.params))
     likelihood = reference.log_density(*reference.gaussian(actor, BATCH.observations), BATCH.actions)
     expected = np.mean(
-        WEIGHTS.loss * (np.exp(state.log_temperature.params) * log_pi - (likelihood if cloning else value))
+        WEIGHTS.loss
+        * (np.exp(state.log_temperature.params) * log_pi - (likelihood if cloning else value + 0.3 * likelihood))
     )
     loss, entropy = jax.jit(cql.actor_loss)(
-        actor, state, BATCH, WEIGHTS, epsilon, step, HYPER.replace(warm_start_steps=5)
+        actor, state, BATCH, WEIGHTS, epsilon, step, HYPER.replace(warm_start_steps=5, cloning_weight=0.3)
     )
     assert_allclose([loss, entropy], [expected, -np.mean(WEIGHTS.loss * log_pi)], rtol=1e-4)
 
