@@ -98,6 +98,11 @@ class Layout:
         return InputError(f"Expected observations of shape {self}, one or a batch, but got {found}.")
 
 
+def name_actions(columns: tuple[str, ...], size: int) -> list[str]:
+    """A table's own names, or else numbers."""
+    return list(columns) or [f"action[{place}]" for place in range(size)]
+
+
 def as_numbers(values: Any, name: str) -> np.ndarray:
     """`values` in float32. What overflows becomes infinite, for the caller's check to find."""
     try:

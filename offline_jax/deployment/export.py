@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from offline_jax import storage
+from offline_jax.data.layout import name_actions
 from offline_jax.deployment.policy import Policy
 from offline_jax.errors import InputError
 
@@ -37,7 +38,7 @@ def describe(policy: Policy) -> dict[str, Any]:
             "labels": policy.action_labels.tolist(),
         }
     low, high = (side.tolist() for side in policy.action_bounds)
-    outputs = list(policy.action_names) or [f"action[{place}]" for place in range(len(low))]
+    outputs = name_actions(policy.action_names, len(low))
     return names | {"output_names": outputs, "action_low": low, "action_high": high}
 
 

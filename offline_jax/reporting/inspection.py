@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from offline_jax.data.dataset import Dataset
+from offline_jax.data.layout import name_actions
 from offline_jax.data.samplers import Sampler, SamplerSettings
 from offline_jax.data.scaling import Scaling
 from offline_jax.reporting.figures import figure_at, literal
@@ -53,7 +54,7 @@ def _episodes(dataset: Dataset) -> str:
 
 
 def _names(dataset: Dataset) -> list[str]:
-    return list(dataset.action_names) or [f"action[{place}]" for place in range(dataset.action_size)]
+    return name_actions(dataset.action_names, dataset.action_size)
 
 
 def _actions(dataset: Dataset, scaling: Scaling) -> list[dict[str, str]]:

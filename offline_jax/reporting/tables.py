@@ -31,14 +31,12 @@ def mean_and_spread(values: Sequence[float] | np.ndarray) -> str:
 def results_table(cells: Sequence[Cell], with_intervals: bool = False) -> str:
     """A row for each cell: the last evaluation's mean and standard deviation over seeds."""
     keys = list({key: None for cell in cells for key in cell.settings})
-    rows = []
+    rows, shows_members = [], len(cells) > 1 and not _spans_runs(cells)
     for cell in cells:
         steps = sorted({int(trace.metrics["step"][-1]) for trace in cell.sound if trace.metrics["step"].size})
         steps = sorted({last[0] for trace in cell.sound if (last := trace.last_evaluation)}) or steps
         row = {key: show(cell.settings.get(key, "")) for key in keys} | {
-            "members": _members(cell)
-            if len(cells) > 1 and len({t.folder for c in cells for t in c.traces}) == 1
-            else "",
+            "members": _members(cell) if shows_members else "",
             "seeds": _seeds([cell]),
             "updates": " to ".join(f"{step:,}" for step in steps[:: max(1, len(steps) - 1)]),
             "return": mean_and_spread(cell.returns),
@@ -52,7 +50,7 @@ def results_table(cells: Sequence[Cell], with_intervals: bool = False) -> str:
 
 def estimates_table(cells: Sequence[Cell]) -> str:
     """Members by their estimated value, the best first within each dataset. Empty without estimates."""
-    rows, several_runs = [], len({trace.folder for cell in cells for trace in cell.traces}) > 1
+    rows, several_runs = [], _spans_runs(cells)
     for task in by_task(cells).values():
         found = [
             (trace.summary["estimate"], trace, cell)
@@ -81,6 +79,10 @@ def aggregate_table(cells: Sequence[Cell]) -> str:
         for name, own in statistics.across_tasks(cells).items()
     ]
     return markdown(rows) if rows else ""
+
+
+def _spans_runs(cells: Sequence[Cell]) -> bool:
+    return len({trace.folder for cell in cells for trace in cell.traces}) > 1
 
 
 def _members(cell: Cell) -> str:

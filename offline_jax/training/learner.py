@@ -111,13 +111,11 @@ class Learner:
     def snapshot(self) -> dict[str, np.ndarray]:
         """All that `restore` needs. It does not depend on the devices or the waves."""
         leaves = jax.tree.leaves_with_path(self._fetch(lambda carry: carry))
-        arrays = {jax.tree_util.keystr(path, simple=True, separator="-"): leaf for path, leaf in leaves}
+        arrays = {_stored_name(path): leaf for path, leaf in leaves}
         return arrays | {"steps": np.array([self.step, self.row_start], np.int32)}
 
     def restore(self, snapshot: Mapping[str, np.ndarray]) -> None:
-        carry = jax.tree.map_with_path(
-            lambda path, _: snapshot[jax.tree_util.keystr(path, simple=True, separator="-")], self._carries[0]
-        )
+        carry = jax.tree.map_with_path(lambda path, _: snapshot[_stored_name(path)], self._carries[0])
         self._carries = [self._place(_select(carry, members), BY_MEMBER) for members in self._waves]
         self.step, self.row_start = snapshot["steps"].tolist()
 
@@ -181,6 +179,10 @@ def example_batch(buffer: ReplayBuffer) -> Batch:
 def state_bytes(algorithm: Algorithm, hyper: Hyper, example: Batch) -> int:
     """Of one member."""
     return _bytes(jax.eval_shape(algorithm.init, jax.random.key(0), example, hyper))
+
+
+def _stored_name(path: Any) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator="-")
 
 
 def _select(tree: Any, members: Any) -> Any:
