@@ -15,7 +15,7 @@ def main() -> None:
     plan = make_plan(json.loads(sys.argv[1]))
     algorithm = get_algorithm(plan.run.algorithm)
     sampler = Sampler(offline_jax.load_dataset(make_arrays()), plan.sampler)
-    buffer = sampler.fill_buffer(with_clusters=algorithm.USES_CLUSTERS)
+    buffer = sampler.fill_buffer(needs=algorithm.NEEDS)
     learner = Learner(algorithm, [plan.agent], [0], buffer, plan.run.batch_size)
     serve(learner.advance)
 

@@ -38,7 +38,7 @@ def main() -> None:
         "medium": ((1 - MEDIUM_TOLERANCE) * task.medium_return, (1 + MEDIUM_TOLERANCE) * task.medium_return),
         "expert": (task.expert_return, math.inf),
     }
-    for step, policy in train_online(task.env, args.steps, args.seed):
+    for step, policy, _ in train_online(task.env, args.steps, args.seed):
         for kind, (low, high) in list(wanted.items()):
             glimpse = mean_return(envs[:4], policy, kind, step)
             print(f"step {step}: {glimpse:.0f} with the {kind} noise", flush=True)

@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from offline_jax.algorithms import register_algorithm
     from offline_jax.config import default_config
     from offline_jax.data.dataset import Dataset
     from offline_jax.data.replay_buffer import ReplayBuffer
@@ -15,9 +16,9 @@ if TYPE_CHECKING:
     from offline_jax.evaluation.saved_runs import evaluate
     from offline_jax.reporting.report import report
     from offline_jax.sources import load_dataset
+    from offline_jax.training.recorder import Log
     from offline_jax.training.result import Result
     from offline_jax.training.run import train
-    from offline_jax.training.trainer import Log
 
 __version__ = "0.1.0"
 __all__ = [
@@ -33,6 +34,7 @@ __all__ = [
     "export_policy",
     "load_dataset",
     "load_policy",
+    "register_algorithm",
     "report",
     "sampling_weights",
     "train",
@@ -42,7 +44,7 @@ __all__ = [
 _MODULES = {
     "Dataset": "data.dataset",
     "InputError": "errors",
-    "Log": "training.trainer",
+    "Log": "training.recorder",
     "Policy": "deployment.policy",
     "ReplayBuffer": "data.replay_buffer",
     "Result": "training.result",
@@ -52,6 +54,7 @@ _MODULES = {
     "export_policy": "deployment.export",
     "load_dataset": "sources",
     "load_policy": "deployment.policy",
+    "register_algorithm": "algorithms",
     "report": "reporting.report",
     "sampling_weights": "data.samplers",
     "train": "training.run",

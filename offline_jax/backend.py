@@ -16,6 +16,7 @@ class Style(NamedTuple):
     # One program serves every length of block. A GPU would ask the host for that loop's condition at each step.
     traces_length: bool
     keeps_rows: bool  # on the device, if they fit; a CPU would only hold them twice
+    overlaps_evaluation: bool  # with training; on a CPU the two would share the cores
 
 
 def is_cpu() -> bool:
@@ -23,7 +24,15 @@ def is_cpu() -> bool:
 
 
 def style() -> Style:
-    return Style(vmaps_members=not is_cpu(), traces_length=is_cpu(), keeps_rows=not is_cpu())
+    if is_cpu():
+        return Style(vmaps_members=False, traces_length=True, keeps_rows=False, overlaps_evaluation=False)
+    has_host = "cpu" in (jax.config.jax_platforms or "cpu")  # type: ignore[attr-defined]
+    return Style(vmaps_members=True, traces_length=False, keeps_rows=True, overlaps_evaluation=has_host)
+
+
+def on_host() -> Any:
+    """A context in which this thread's work does not queue behind an accelerator's updates."""
+    return jax.default_device(jax.local_devices(backend="cpu")[0])
 
 
 def num_threads() -> int:

@@ -24,5 +24,5 @@ class Batch(NamedTuple):
     actions: Array
     rewards: Array
     next_observations: Array
-    continues: Array  # 0 after a termination; 1 otherwise, at a time limit too
+    continues: Array  # 0 after a termination; else 1, at a time limit too, or gamma^(m - 1) if the row spans m steps
     extras: Mapping[str, Array]

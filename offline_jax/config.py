@@ -10,6 +10,7 @@ from ml_collections import ConfigDict
 from offline_jax import backend, settings
 from offline_jax.algorithms import get_algorithm
 from offline_jax.algorithms.common import Hyper
+from offline_jax.data.lookahead import MOST_STEPS
 from offline_jax.data.options import DataOptions
 from offline_jax.data.samplers import SamplerSettings
 from offline_jax.errors import InputError
@@ -27,11 +28,13 @@ class RunSettings:
     env: str = static("")  # the Gymnasium id to evaluate in; empty means the dataset's own, if it is here
     steps: int = static(50_000, low=1, high=2**31 - 1)  # updates per member
     batch_size: int = static(256, low=1)  # each algorithm brings its own default
+    n_step: int = static(1, low=1, high=MOST_STEPS)  # a backup sums so many logged rewards
     seed: int = static(0, high=2**31 - 1)
     num_seeds: int = static(1, low=1)  # members, with the seeds `seed`, `seed + 1`, ...
     eval_every: int = static(5_000, low=1)  # the last step is evaluated too
     eval_episodes: int = static(10)  # 0 means no rollouts
     eval_max_steps: int = static(0)  # an episode's time limit; 0 means the environment's own, or else 1,000
+    value_episodes: int = static(0)  # further ones, which set the critic's estimates beside Monte Carlo values
     log_every: int = static(200, low=1)  # the most updates in a row of metrics.csv
     precision: str = static("auto", choices=("auto", "float32", "bfloat16"))  # of hidden layers' products
     checkpoint_seconds: float = static(300.0)  # the longest time between checkpoints; each evaluation saves one too

@@ -9,6 +9,7 @@ settings.register_profile("quick", derandomize=True, max_examples=60, deadline=N
 settings.load_profile("quick")
 
 gymnasium.register("Target-v0", "tests.helpers:TargetEnv", max_episode_steps=5)
+gymnasium.register("BonusTarget-v0", "tests.helpers:TargetEnv", max_episode_steps=5, kwargs={"bonus": 3.0})
 gymnasium.register("EndlessTarget-v0", "tests.helpers:TargetEnv")
 
 

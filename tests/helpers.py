@@ -6,10 +6,14 @@ import h5py
 import numpy as np
 
 import offline_jax
+from offline_jax import backend
 from offline_jax.algorithms import get_algorithm
 from offline_jax.config import make_plan
+from offline_jax.data.lookahead import Lookahead
 from offline_jax.training import checkpoints
 from offline_jax.training.learner import Learner
+
+ACCELERATOR = backend.Style(vmaps_members=True, traces_length=False, keeps_rows=True, overlaps_evaluation=True)
 
 
 class TargetEnv(gymnasium.Env):
@@ -81,9 +85,11 @@ def make_learner(config, arrays):
     plan, dataset = make_plan(config), offline_jax.load_dataset(arrays)
     algorithm = get_algorithm(config.algorithm, dataset.action_labels is not None)
     equal_clusters = dict.fromkeys(
-        ["cluster_size", "state_cluster_size"] * algorithm.USES_CLUSTERS, np.ones(len(dataset))
+        ["cluster_size", "state_cluster_size"] * ("clusters" in algorithm.NEEDS), np.ones(len(dataset))
     )
     buffer = offline_jax.ReplayBuffer.from_dataset(dataset, extras=equal_clusters)
+    if config.n_step > 1 or "following_actions" in algorithm.NEEDS:
+        buffer.lookahead = Lookahead.of(dataset, config.n_step, "following_actions" in algorithm.NEEDS)
     hypers = [plan.agent] * len(plan.seeds)
     return Learner(
         algorithm, hypers, plan.seeds, buffer, config.batch_size, config.members_per_device, config.log_every

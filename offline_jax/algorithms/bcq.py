@@ -4,47 +4,33 @@ A conditional VAE proposes actions like the data's, a perturbation network moves
 and twin critics rank them.
 """
 
-import chex
 import jax
 import jax.numpy as jnp
-import optax
 from flax import struct
 from jax import Array
 
-from offline_jax.algorithms import common
+from offline_jax.algorithms import common, vae
 from offline_jax.algorithms.common import Metrics, Params, Trainable, apply, init_network, q_value, q_values
 from offline_jax.batch import Batch
 from offline_jax.networks.gaussian import standard_normal
-from offline_jax.networks.mlp import MLP
 from offline_jax.settings import static, traced
 
 BATCH_SIZE = 100
 SAMPLER = "uniform"
-METRICS = (*common.CRITIC_METRICS, "reconstruction", "kl")
-USES_CLUSTERS = False
-LATENTS_PER_ACTION = 2
-LOG_STD_RANGE = (-4.0, 15.0)  # from the authors' code; the paper gives none
+METRICS = (*common.CRITIC_METRICS, *vae.METRICS)
+NEEDS = ()
 
 
-class Hyper(common.Hyper):
+class Hyper(vae.Hyper):
     hidden_sizes: tuple[int, ...] = static((400, 300), low=1)  # of the perturbation network and each critic
-    vae_hidden_sizes: tuple[int, ...] = static((750, 750), low=1)  # of the encoder and the decoder
-    vae_loss: str = static("code", choices=("code", "paper"))  # see `vae_loss`
     num_candidates: int = static(10, low=1)  # actions compared in the backup
     num_policy_candidates: int = static(100, low=1)  # and when acting: the authors' code; the paper has 10
     max_perturbation: float = traced(0.05)  # Phi, as a share of half the action range
     min_weight: float = traced(0.75, high=1)  # lambda, the weight of the lower critic in the backup
     latent_limit: float = traced(0.5)  # sampled latents are clipped to plus or minus this
     likelihood_threshold: float = traced(0.3, high=1)  # tau of discrete BCQ
-    vae_rate: float = traced(1e-3)  # Adam's step sizes
-    critic_rate: float = traced(1e-3)
+    critic_rate: float = traced(1e-3)  # Adam's step sizes
     actor_rate: float = traced(1e-3)
-
-    def encoder(self, latent_size: int) -> MLP:
-        return self.network(2 * latent_size, self.vae_hidden_sizes)
-
-    def decoder(self, latent_size: int) -> MLP:
-        return self.network(latent_size // LATENTS_PER_ACTION, self.vae_hidden_sizes)
 
 
 class State(struct.PyTreeNode):
@@ -58,53 +44,26 @@ class State(struct.PyTreeNode):
 
 def init(key: Array, example: Batch, hyper: Hyper) -> State:
     encoder_key, decoder_key, critic_key, actor_key, noise_key = jax.random.split(key, 5)
-    observations, actions = example.observations, example.actions
-    latent_size = LATENTS_PER_ACTION * actions.shape[-1]
-    latents = jnp.zeros((len(actions), latent_size))
-    vae = {
-        "encoder": init_network(hyper.encoder(latent_size), encoder_key, observations, actions),
-        "decoder": init_network(hyper.decoder(latent_size), decoder_key, observations, latents),
-    }
     critics = common.init_critics(critic_key, example, hyper)
-    actor = init_network(hyper.network(actions.shape[-1]), actor_key, observations, actions)
+    actor = init_network(hyper.network(example.actions.shape[-1]), actor_key, example.observations, example.actions)
     return State(
-        vae=Trainable.create(vae),
+        vae=Trainable.create(vae.init(encoder_key, decoder_key, example, hyper)),
         critics=Trainable.create(critics),
         actor=Trainable.create(actor),
         target_critics=critics,
         target_actor=actor,
-        policy_noise=standard_normal(noise_key, (hyper.num_policy_candidates, 1, latent_size)),
+        policy_noise=standard_normal(noise_key, (hyper.num_policy_candidates, 1, vae.latent_size(example))),
     )
-
-
-def decode(decoder: Params, observations: Array, latents: Array, hyper: Hyper) -> Array:
-    return jnp.tanh(apply(hyper.decoder(latents.shape[-1]), decoder, observations, latents))
 
 
 def propose(decoder: Params, observations: Array, noise: Array, hyper: Hyper) -> Array:
     """Actions like the data's, from standard normal noise."""
-    return decode(decoder, observations, jnp.clip(noise, -hyper.latent_limit, hyper.latent_limit), hyper)
+    return vae.decode(decoder, observations, jnp.clip(noise, -hyper.latent_limit, hyper.latent_limit), hyper)
 
 
 def perturb(actor: Params, observations: Array, actions: Array, hyper: Hyper) -> Array:
     shift = jnp.tanh(apply(hyper.network(actions.shape[-1]), actor, observations, actions))
     return jnp.clip(actions + hyper.max_perturbation * shift, -1, 1)
-
-
-def vae_loss(vae: Params, batch: Batch, noise: Array, hyper: Hyper) -> tuple[Array, Metrics]:
-    """Mean squared error + mean KL / 2 in the authors' code.
-
-    The paper sums the squared error over the action's d dimensions, so its KL weighs d times less.
-    """
-    outputs = apply(hyper.encoder(noise.shape[-1]), vae["encoder"], batch.observations, batch.actions)
-    mean, log_std = jnp.split(outputs, 2, axis=-1)
-    log_std = jnp.clip(log_std, *LOG_STD_RANGE)
-    decoded = decode(vae["decoder"], batch.observations, mean + jnp.exp(log_std) * noise, hyper)
-    chex.assert_equal_shape([decoded, batch.actions])
-    reconstruction = jnp.mean((decoded - batch.actions) ** 2)
-    kl = jnp.mean(0.5 * (mean**2 + jnp.exp(2 * log_std) - 1) - log_std)
-    reconstruction_weight = batch.actions.shape[-1] if hyper.vae_loss == "paper" else 1
-    return reconstruction_weight * reconstruction + kl / 2, {"reconstruction": reconstruction, "kl": kl}
 
 
 def backup(state: State, batch: Batch, noise: Array, hyper: Hyper) -> Array:
@@ -116,11 +75,6 @@ def backup(state: State, batch: Batch, noise: Array, hyper: Hyper) -> Array:
     return common.bellman_target(batch, blended.max(axis=0), hyper)
 
 
-def critic_loss(critics: Params, batch: Batch, target: Array, hyper: Hyper) -> tuple[Array, Metrics]:
-    errors, metrics = common.bellman_errors(q_values(critics, batch.observations, batch.actions, hyper), target)
-    return errors.sum(axis=0).mean(), metrics
-
-
 def actor_loss(actor: Params, state: State, batch: Batch, noise: Array, hyper: Hyper) -> tuple[Array, None]:
     """-Q_1(s, a + xi(s, a)), with a from the VAE."""
     proposals = propose(state.vae.params["decoder"], batch.observations, noise, hyper)
@@ -129,19 +83,18 @@ def actor_loss(actor: Params, state: State, batch: Batch, noise: Array, hyper: H
 
 
 def update(state: State, batch: Batch, key: Array, hyper: Hyper, step: Array) -> tuple[State, Metrics]:
-    rows, action_size = batch.actions.shape
-    noise = standard_normal(key, (2 + hyper.num_candidates, rows, LATENTS_PER_ACTION * action_size))
+    noise = standard_normal(key, (2 + hyper.num_candidates, len(batch.actions), vae.latent_size(batch)))
 
-    vae, vae_metrics = state.vae.descend(vae_loss, hyper.vae_rate, batch, noise[0], hyper)
-    state = state.replace(vae=vae)
+    generator, vae_metrics = state.vae.descend(vae.loss, hyper.vae_rate, batch, noise[0], hyper)
+    state = state.replace(vae=generator)
     target = backup(state, batch, noise[2:], hyper)
-    critics, critic_metrics = state.critics.descend(critic_loss, hyper.critic_rate, batch, target, hyper)
+    critics, critic_metrics = state.critics.descend(common.critic_loss, hyper.critic_rate, batch, target, hyper)
     state = state.replace(critics=critics)
     actor, _ = state.actor.descend(actor_loss, hyper.actor_rate, state, batch, noise[1], hyper)
     state = state.replace(
         actor=actor,
-        target_critics=optax.incremental_update(critics.params, state.target_critics, hyper.target_rate),
-        target_actor=optax.incremental_update(actor.params, state.target_actor, hyper.target_rate),
+        target_critics=common.polyak(state.target_critics, critics, hyper),
+        target_actor=common.polyak(state.target_actor, actor, hyper),
     )
     return state, critic_metrics | vae_metrics
 
@@ -161,3 +114,6 @@ def act(params: Params, observations: Array, hyper: Hyper) -> Array:
     candidates = perturb(params["actor"], observations, proposals, hyper)
     best = q_value(params["critic"], observations, candidates, hyper).argmax(axis=0)
     return jnp.take_along_axis(candidates, best[None, :, None], axis=0)[0]
+
+
+value = common.mean_q

@@ -9,13 +9,12 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import optax
 from flax import struct
 from jax import Array
 
 from offline_jax import backend
 from offline_jax.algorithms import common, penalty
-from offline_jax.algorithms.common import Metrics, Params, Trainable, apply, q_value, q_values
+from offline_jax.algorithms.common import Metrics, Params, Trainable, q_value, q_values
 from offline_jax.batch import Batch
 from offline_jax.networks.gaussian import SquashedGaussian, standard_normal
 from offline_jax.settings import static, traced
@@ -23,7 +22,7 @@ from offline_jax.settings import static, traced
 BATCH_SIZE = 256
 SAMPLER = "uniform"
 METRICS = (*common.CRITIC_METRICS, "gap", "entropy", "temperature", "weight")
-USES_CLUSTERS = False
+NEEDS = ()
 LOG_MULTIPLIER_LIMIT = math.log(1e6)
 
 
@@ -77,7 +76,7 @@ def with_margin(batch: Batch, hyper: Hyper) -> Batch:
 def init(key: Array, example: Batch, hyper: Hyper) -> State:
     critic_key, actor_key = jax.random.split(key)
     critics = common.init_critics(critic_key, example, hyper)
-    actor = common.init_network(hyper.network(2 * example.actions.shape[-1]), actor_key, example.observations)
+    actor = common.init_actor(actor_key, example, hyper, outputs_per_action=2)
     return State(
         critics=Trainable.create(critics),
         actor=Trainable.create(actor),
@@ -88,7 +87,7 @@ def init(key: Array, example: Batch, hyper: Hyper) -> State:
 
 
 def distribution(actor: Params, observations: Array, hyper: Hyper) -> SquashedGaussian:
-    return SquashedGaussian.from_outputs(apply(hyper.network(common.output_size(actor)), actor, observations))
+    return SquashedGaussian.from_outputs(common.outputs(actor, observations, hyper))
 
 
 def backup(state: State, batch: Batch, next_policy: SquashedGaussian, noise: Array, hyper: Hyper) -> Array:
@@ -142,11 +141,11 @@ def actor_loss(
     actions, log_densities = policy.sample(noise)
     likelihood = policy.log_density(batch.actions)
 
-    def value() -> Array:
+    def worth() -> Array:
         q = q_values(state.critics.params, batch.observations, actions, hyper)
-        return q.min(axis=0) + hyper.cloning_weight * likelihood
+        return q.min(axis=0) + hyper.cloning_weight * rows.penalty * likelihood
 
-    gain = jax.lax.cond(step < hyper.warm_start_steps, lambda: likelihood, value) if hyper.warm_start_steps else value()
+    gain = jax.lax.cond(step < hyper.warm_start_steps, lambda: likelihood, worth) if hyper.warm_start_steps else worth()
     losses = jnp.exp(state.log_temperature.params) * log_densities - gain
     return jnp.mean(rows.loss * losses), -jnp.mean(rows.loss * log_densities)
 
@@ -197,13 +196,17 @@ def weighted_update(
         actor=actor,
         log_temperature=log_temperature,
         log_multiplier=tune_multiplier(state.log_multiplier, metrics["gap"], hyper),
-        target_critics=optax.incremental_update(critics.params, state.target_critics, hyper.target_rate),
+        target_critics=common.polyak(state.target_critics, critics, hyper),
     )
     return state, metrics | {
         "entropy": entropy,
         "temperature": jnp.exp(log_temperature.params),
         "weight": weight,
     }
+
+
+def value(state: State, observations: Array, actions: Array, hyper: Hyper) -> Array:
+    return common.mean_q(state, observations, hyper.action_margin * actions, hyper)
 
 
 def policy_params(state: State) -> Params:

@@ -5,7 +5,6 @@ Double Q-learning over the actions that a model of the data finds likely enough.
 
 import jax
 import jax.numpy as jnp
-import optax
 from flax import struct
 from jax import Array
 
@@ -15,7 +14,7 @@ from offline_jax.batch import Batch
 
 Hyper, BATCH_SIZE, SAMPLER = bcq.Hyper, bcq.BATCH_SIZE, bcq.SAMPLER
 METRICS = (*common.CRITIC_METRICS, "cross_entropy")
-USES_CLUSTERS = False
+NEEDS = ()
 
 
 class State(struct.PyTreeNode):
@@ -25,28 +24,16 @@ class State(struct.PyTreeNode):
 
 
 def init(key: Array, example: Batch, hyper: bcq.Hyper) -> State:
-    critic, behaviour = (discrete.init_table(own, example, hyper) for own in jax.random.split(key))
+    critic, behaviour = (common.init_actor(own, example, hyper) for own in jax.random.split(key))
     return State(Trainable.create(critic), Trainable.create(behaviour), critic)
-
-
-def critic_loss(critic: Params, batch: Batch, target: Array, hyper: bcq.Hyper) -> tuple[Array, Metrics]:
-    """The squared error. The paper's Huber loss would not find the mean of rewards that are not clipped."""
-    q = discrete.pick(discrete.table(critic, batch.observations, hyper), batch.actions)
-    errors, metrics = common.bellman_errors(q, target)
-    return errors.mean(), metrics
-
-
-def behaviour_loss(behaviour: Params, batch: Batch, hyper: bcq.Hyper) -> tuple[Array, Metrics]:
-    loss = -discrete.log_likelihood(behaviour, batch, hyper).mean()
-    return loss, {"cross_entropy": loss}
 
 
 def update(state: State, batch: Batch, key: Array, hyper: bcq.Hyper, step: Array) -> tuple[State, Metrics]:
     next_actions = act(policy_params(state), batch.next_observations, hyper)
     target = discrete.double_q_target(state.target_critic, batch, next_actions, hyper)
-    critic, critic_metrics = state.critic.descend(critic_loss, hyper.critic_rate, batch, target, hyper)
-    behaviour, behaviour_metrics = state.behaviour.descend(behaviour_loss, hyper.actor_rate, batch, hyper)
-    target_critic = optax.incremental_update(critic.params, state.target_critic, hyper.target_rate)
+    critic, critic_metrics = state.critic.descend(discrete.critic_loss, hyper.critic_rate, batch, target, hyper)
+    behaviour, behaviour_metrics = state.behaviour.descend(discrete.behaviour_loss, hyper.actor_rate, batch, hyper)
+    target_critic = common.polyak(state.target_critic, critic, hyper)
     return State(critic, behaviour, target_critic), critic_metrics | behaviour_metrics
 
 
@@ -56,6 +43,9 @@ def policy_params(state: State) -> Params:
 
 def act(params: Params, observations: Array, hyper: bcq.Hyper) -> Array:
     """argmax Q(s, a) over the actions with G(a|s) / max G(.|s) >= tau."""
-    logits = discrete.table(params["behaviour"], observations, hyper)
+    logits = common.outputs(params["behaviour"], observations, hyper)
     is_likely = jnp.exp(logits - logits.max(axis=-1, keepdims=True)) >= hyper.likelihood_threshold
-    return jnp.where(is_likely, discrete.table(params["critic"], observations, hyper), -jnp.inf).argmax(axis=-1)
+    return jnp.where(is_likely, common.outputs(params["critic"], observations, hyper), -jnp.inf).argmax(axis=-1)
+
+
+value = discrete.value

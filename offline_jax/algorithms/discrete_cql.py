@@ -2,7 +2,6 @@
 
 import jax
 import jax.numpy as jnp
-import optax
 from flax import struct
 from jax import Array
 
@@ -12,7 +11,7 @@ from offline_jax.batch import Batch
 
 Hyper, BATCH_SIZE, SAMPLER = cql.Hyper, cql.BATCH_SIZE, cql.SAMPLER
 METRICS = (*common.CRITIC_METRICS, "gap", "weight")
-USES_CLUSTERS = False
+NEEDS = ()
 
 
 class State(struct.PyTreeNode):
@@ -22,14 +21,14 @@ class State(struct.PyTreeNode):
 
 
 def init(key: Array, example: Batch, hyper: cql.Hyper) -> State:
-    critic = discrete.init_table(key, example, hyper)
+    critic = common.init_actor(key, example, hyper)
     return State(Trainable.create(critic), Trainable.create(jnp.zeros(())), critic)
 
 
 def critic_loss(
     critic: Params, batch: Batch, rows: cql.RowWeights, target: Array, weight: Array, hyper: cql.Hyper
 ) -> tuple[Array, Metrics]:
-    q = discrete.table(critic, batch.observations, hyper)[None]
+    q = common.outputs(critic, batch.observations, hyper)[None]
     return cql.penalised_loss(discrete.pick(q, batch.actions), jax.nn.logsumexp(q, axis=-1), rows, target, weight)
 
 
@@ -43,7 +42,7 @@ def weighted_update(state: State, batch: Batch, rows: cql.RowWeights, hyper: cql
     weight = hyper.penalty_weight * jnp.exp(state.log_multiplier.params)
     critic, metrics = state.critic.descend(critic_loss, hyper.critic_rate, batch, rows, target, weight, hyper)
     log_multiplier = cql.tune_multiplier(state.log_multiplier, metrics["gap"], hyper)
-    target_critic = optax.incremental_update(critic.params, state.target_critic, hyper.target_rate)
+    target_critic = common.polyak(state.target_critic, critic, hyper)
     return State(critic, log_multiplier, target_critic), metrics | {"weight": weight}
 
 
@@ -52,4 +51,7 @@ def policy_params(state: State) -> Params:
 
 
 def act(params: Params, observations: Array, hyper: cql.Hyper) -> Array:
-    return discrete.table(params["critic"], observations, hyper).argmax(axis=-1)
+    return common.outputs(params["critic"], observations, hyper).argmax(axis=-1)
+
+
+value = discrete.value

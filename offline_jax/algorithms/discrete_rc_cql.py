@@ -5,13 +5,13 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
-from offline_jax.algorithms import discrete, discrete_cql, rc_cql
+from offline_jax.algorithms import common, discrete, discrete_cql, rc_cql
 from offline_jax.algorithms.common import Metrics, Params, Trainable
 from offline_jax.batch import Batch
 
 Hyper, BATCH_SIZE, SAMPLER = rc_cql.Hyper, rc_cql.BATCH_SIZE, rc_cql.SAMPLER
 METRICS = (*discrete_cql.METRICS, "delta")
-USES_CLUSTERS = True
+NEEDS = ("clusters",)
 
 
 class State(struct.PyTreeNode):
@@ -20,14 +20,14 @@ class State(struct.PyTreeNode):
 
 
 def init(key: Array, example: Batch, hyper: rc_cql.Hyper) -> State:
-    behaviour = discrete.init_table(jax.random.fold_in(key, 2), example, hyper)
+    behaviour = common.init_actor(jax.random.fold_in(key, 2), example, hyper)
     return State(discrete_cql.init(key, example, hyper), Trainable.create(behaviour))
 
 
 def chi_square(state: State, observations: Array, hyper: rc_cql.Hyper) -> Array:
     """sum_a pi^2 / pi_b - 1, where pi is the softmax of Q, which is the policy that the penalty pushes down."""
     log_policy, log_behaviour = (
-        jax.nn.log_softmax(discrete.table(params, observations, hyper))
+        jax.nn.log_softmax(common.outputs(params, observations, hyper))
         for params in (state.cql.critic.params, state.behaviour.params)
     )
     return jnp.expm1(jax.nn.logsumexp(2 * log_policy - log_behaviour, axis=-1))
@@ -38,6 +38,10 @@ def update(state: State, batch: Batch, key: Array, hyper: rc_cql.Hyper, step: Ar
     behaviour = rc_cql.fit_behaviour(state.behaviour, discrete.log_likelihood, batch, rows, hyper)
     inner, metrics = discrete_cql.weighted_update(state.cql, batch, rows, hyper)
     return State(inner, behaviour), metrics | {"delta": rows.delta.mean()}
+
+
+def value(state: State, observations: Array, actions: Array, hyper: rc_cql.Hyper) -> Array:
+    return discrete.value(state.cql, observations, actions, hyper)
 
 
 def policy_params(state: State) -> Params:

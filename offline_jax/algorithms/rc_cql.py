@@ -19,7 +19,7 @@ from offline_jax.settings import static, traced
 BATCH_SIZE = cql.BATCH_SIZE
 SAMPLER = "cluster"
 METRICS = (*cql.METRICS, "delta")
-USES_CLUSTERS = True
+NEEDS = ("clusters",)
 
 
 class Hyper(cql.Hyper):
@@ -41,8 +41,7 @@ class State(struct.PyTreeNode):
 
 
 def init(key: Array, example: Batch, hyper: Hyper) -> State:
-    network = hyper.network(2 * example.actions.shape[-1])
-    behaviour = common.init_network(network, jax.random.fold_in(key, 2), example.observations)
+    behaviour = common.init_actor(jax.random.fold_in(key, 2), example, hyper, outputs_per_action=2)
     return State(cql.init(key, example, hyper), Trainable.create(behaviour))
 
 
@@ -103,6 +102,10 @@ def update(state: State, batch: Batch, key: Array, hyper: Hyper, step: Array) ->
     behaviour = fit_behaviour(state.behaviour, log_likelihood, batch, rows, hyper)
     inner, metrics = cql.weighted_update(state.cql, batch, rows, key, hyper, step)
     return State(inner, behaviour), metrics | {"delta": rows.delta.mean()}
+
+
+def value(state: State, observations: Array, actions: Array, hyper: Hyper) -> Array:
+    return cql.value(state.cql, observations, actions, hyper)
 
 
 def policy_params(state: State) -> Params:

@@ -11,7 +11,7 @@ from ml_collections import ConfigDict
 from ml_collections.config_flags.tuple_parser import TupleParser
 
 from offline_jax import settings
-from offline_jax.algorithms import ALGORITHMS
+from offline_jax.algorithms import ALGORITHMS, is_algorithm
 from offline_jax.config import RunSettings, changes, default_config, flattened, make_plan, with_algorithm
 from offline_jax.console import say
 from offline_jax.data.options import DataOptions
@@ -27,7 +27,7 @@ PARSERS: dict[type, Any] = {
 
 
 def config_from_flags(name: str, overrides: list[str]) -> ConfigDict:
-    base = default_config(name) if name in ALGORITHMS else _run_file(Path(name).expanduser())
+    base = default_config(name) if is_algorithm(name) else _run_file(Path(name).expanduser())
     make_plan(base)
     # The algorithm decides which other keys exist, so it is read first.
     peek = argparse.ArgumentParser(add_help=False, allow_abbrev=False)

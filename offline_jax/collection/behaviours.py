@@ -8,6 +8,7 @@ import numpy as np
 from offline_jax.evaluation.rollouts import Actor
 
 WEIGHTS = Path(__file__).parent / "weights"
+LEARNING_DDPG, TRAINED_DDPG = "learning DDPG", "trained DDPG"
 
 
 class Task(NamedTuple):
@@ -17,7 +18,7 @@ class Task(NamedTuple):
 
 
 class Behaviour(NamedTuple):
-    policy: str | None  # the shipped policy that it follows
+    policy: str | None  # the shipped policy that it follows, or a DDPG agent
     noise: float  # the standard deviation of the Gaussian noise on that policy's actions, which span [-1, 1]
     uniform_share: float  # of steps that take a uniformly random action instead
     rows: int  # the dataset's size, unless its id gives one
@@ -42,8 +43,12 @@ BEHAVIOURS = {
     "random": Behaviour(None, noise=0, uniform_share=1, rows=200_000),
     "medium": Behaviour("medium", noise=0.1, uniform_share=0, rows=200_000),
     "expert": Behaviour("expert", noise=0.03, uniform_share=0, rows=200_000),
-    # The BCQ paper's "imperfect demonstrations".
     "imperfect": Behaviour("expert", noise=0.3, uniform_share=0.3, rows=100_000),
+    # The BCQ paper's four batches. The trained agent is that of `ddpg-concurrent` with as many rows.
+    "ddpg-final": Behaviour(LEARNING_DDPG, noise=0.5, uniform_share=0, rows=1_000_000),
+    "ddpg-concurrent": Behaviour(LEARNING_DDPG, noise=0.1, uniform_share=0, rows=1_000_000),
+    "ddpg-imitation": Behaviour(TRAINED_DDPG, noise=0, uniform_share=0, rows=1_000_000),
+    "ddpg-imperfect": Behaviour(TRAINED_DDPG, noise=0.3, uniform_share=0.3, rows=1_000_000),
 }
 
 

@@ -1,15 +1,18 @@
-"""Online soft actor-critic, which is CQL without the penalty, on the offline buffer and loop."""
+"""Online learning on the offline buffer and loop, for the agents that make datasets."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import gymnasium
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from offline_jax import backend
-from offline_jax.algorithms import cql, get_algorithm
-from offline_jax.algorithms.common import Params
+from offline_jax.algorithms import cql, ddpg, get_algorithm
+from offline_jax.algorithms.common import Hyper, Params
 from offline_jax.batch import Transitions
 from offline_jax.data.layout import Layout
 from offline_jax.data.replay_buffer import ReplayBuffer
@@ -17,51 +20,80 @@ from offline_jax.data.scaling import Scaling
 from offline_jax.deployment.policy import Policy
 from offline_jax.training.learner import Learner
 
-SAC = cql.Hyper(
-    num_actions=0, backup_entropy=True, action_margin=1.0, critic_rate=7e-4, actor_rate=7e-4, target_rate=0.01
-)
-NUM_ENVS = 4
 BLOCK = 100  # so many steps in the environments, then as many updates
 
 
-def train_online(
-    env_id: str, steps: int, seed: int, every: int = 5_000, random_steps: int = 10_000, hyper: cql.Hyper = SAC
-) -> Iterator[tuple[int, Policy]]:
-    """Yields the number of steps taken and the policy, once in `every` steps (a multiple of 100)."""
+class Agent(NamedTuple):
+    algorithm: str
+    hyper: Hyper
+    explore: Callable[..., Array]  # (policy parameters, hyper, observations, standard normal noise) -> actions
+    num_envs: int
+    random_steps: int  # it acts at random for so long, and only then learns
+
+
+class Stage(NamedTuple):
+    steps: int
+    policy: Policy
+    log: dict[str, np.ndarray]  # every transition so far; with several environments they take turns
+
+
+def _sample(params: Params, hyper: cql.Hyper, observations: Array, noise: Array) -> Array:
+    return cql.distribution(params["actor"], observations, hyper).sample(noise)[0] / hyper.action_margin
+
+
+def _add_noise(scale: float, params: Params, hyper: Hyper, observations: Array, noise: Array) -> Array:
+    return jnp.clip(ddpg.act(params, observations, hyper) + scale * noise, -1, 1)
+
+
+# Soft actor-critic is CQL without the penalty.
+SAC = Agent(
+    "cql",
+    cql.Hyper(
+        num_actions=0, backup_entropy=True, action_margin=1.0, critic_rate=7e-4, actor_rate=7e-4, target_rate=0.01
+    ),
+    _sample,
+    num_envs=4,
+    random_steps=10_000,
+)
+
+
+def ddpg_agent(noise: float, hidden_sizes: tuple[int, ...]) -> Agent:
+    explore = functools.partial(_add_noise, noise)
+    return Agent("ddpg", ddpg.Hyper(hidden_sizes=hidden_sizes), explore, num_envs=1, random_steps=1_000)
+
+
+def train_online(env_id: str, steps: int, seed: int, agent: Agent = SAC, every: int = 5_000) -> Iterator[Stage]:
+    """Yields once in `every` steps, and at the end. Both numbers are multiples of 100."""
     envs = gymnasium.vector.SyncVectorEnv(
-        [lambda: gymnasium.make(env_id)] * NUM_ENVS, autoreset_mode=gymnasium.vector.AutoresetMode.DISABLED
+        [lambda: gymnasium.make(env_id)] * agent.num_envs, autoreset_mode=gymnasium.vector.AutoresetMode.DISABLED
     )
-    space = envs.single_action_space
-    assert isinstance(space, gymnasium.spaces.Box)
-    observations: np.ndarray = envs.reset(seed=seed * NUM_ENVS)[0]
+    space: Any = envs.single_action_space
+    observations: np.ndarray = envs.reset(seed=seed * agent.num_envs)[0]
     layout = Layout.of(observations, leading_axes=1)
     # The first rows say nothing of a good policy's states, so nothing is fitted to them.
     scaling = Scaling.identity(layout.size, (space.low, space.high))
-    buffer = ReplayBuffer.empty(steps, scaling)
-    hyper = hyper.replace(bfloat16=backend.gains_from_bfloat16())
-    learner = Learner(get_algorithm("cql"), [hyper], [seed], buffer, cql.BATCH_SIZE)
-    rng = np.random.default_rng(seed)
+    buffer, truncations = ReplayBuffer.empty(steps, scaling), np.zeros(steps, bool)
+    algorithm, hyper = get_algorithm(agent.algorithm), agent.hyper.replace(bfloat16=backend.gains_from_bfloat16())
+    learner = Learner(algorithm, [hyper], [seed], buffer, algorithm.BATCH_SIZE)
+    rng, explore, shape = np.random.default_rng(seed), jax.jit(agent.explore), (agent.num_envs, len(space.low))
 
     while len(buffer) + BLOCK <= steps:
-        params = learner.policy_params()[0]
-        on_device = jax.device_put((params["actor"], hyper))
-        for _ in range(BLOCK // NUM_ENVS):
-            shape = NUM_ENVS, len(space.low)
-            if len(buffer) < random_steps:
+        on_device = jax.device_put((learner.policy_params()[0], hyper))
+        for _ in range(BLOCK // agent.num_envs):
+            if len(buffer) < agent.random_steps:
                 scaled = rng.uniform(-1, 1, shape)
             else:
-                scaled = np.asarray(_explore(*on_device, observations, rng.standard_normal(shape)))
+                scaled = np.asarray(explore(*on_device, observations, rng.standard_normal(shape)))
             actions = scaling.unscale_actions(scaled).astype(space.dtype)
             next_observations, rewards, terminated, truncated, _ = envs.step(actions)
+            truncations[len(buffer) :][: agent.num_envs] = truncated
             buffer.add(Transitions(observations, actions, rewards, next_observations, terminated, {}))
             ended = terminated | truncated
             observations = envs.reset(options={"reset_mask": ended})[0] if ended.any() else next_observations
-        if len(buffer) >= random_steps:
+        if len(buffer) >= agent.random_steps:
             learner.advance(BLOCK)
-        if len(buffer) % every == 0:
-            yield len(buffer), Policy("cql", hyper, learner.policy_params()[0], scaling, layout, learner.step)
-
-
-@jax.jit
-def _explore(actor: Params, hyper: cql.Hyper, observations: Array, noise: Array) -> Array:
-    return cql.distribution(actor, observations, hyper).sample(noise)[0] / hyper.action_margin
+        if len(buffer) % every == 0 or len(buffer) == steps:
+            columns = buffer.columns._asdict() | {"truncations": truncations}
+            log = {name: column[: len(buffer)] for name, column in columns.items() if name != "extras"}
+            policy = Policy(agent.algorithm, hyper, learner.policy_params()[0], scaling, layout, learner.step)
+            yield Stage(len(buffer), policy, log)

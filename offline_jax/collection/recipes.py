@@ -10,17 +10,19 @@ import numpy as np
 from filelock import FileLock
 from minari.storage import get_dataset_path
 
-from offline_jax.collection.behaviours import BEHAVIOURS, TASKS, weights_path
+from offline_jax.collection.behaviours import BEHAVIOURS, LEARNING_DDPG, TASKS, TRAINED_DDPG, weights_path
+from offline_jax.collection.ddpg_runs import run_ddpg
 from offline_jax.console import progress_bar
 from offline_jax.data.dataset import Episode
 from offline_jax.data.minari_writer import write_minari
-from offline_jax.deployment.policy import load_policy
+from offline_jax.deployment.policy import Policy, load_policy
 from offline_jax.errors import InputError
 from offline_jax.evaluation.rollouts import roll_out
 
 NAMESPACE = "builtin/"
 MAX_ROWS = 10_000_000
 NUM_ENVS = 16
+AGENT_FILE = "agent.npz"  # in the folder of a DDPG run's dataset
 
 
 class Recipe(NamedTuple):
@@ -30,7 +32,7 @@ class Recipe(NamedTuple):
 
     @classmethod
     def parse(cls, dataset_id: str) -> Self:
-        match = re.fullmatch(NAMESPACE + r"(\w+)/([a-z]+)(?:-([1-9]\d*))?-v0", dataset_id)
+        match = re.fullmatch(NAMESPACE + r"(\w+)/([a-z-]+)(?:-([1-9]\d*))?-v0", dataset_id)
         if not match or match[1] not in TASKS or match[2] not in BEHAVIOURS:
             tasks, behaviours = ",".join(TASKS), ",".join(BEHAVIOURS)
             raise InputError(f"The built-in datasets are {NAMESPACE}{{{tasks}}}/{{{behaviours}}}[-ROWS]-v0.")
@@ -43,9 +45,8 @@ class Recipe(NamedTuple):
         """The same episodes every time, up to the simulator's and the processor's rounding."""
         behaviour = BEHAVIOURS[self.behaviour]
         envs = [gymnasium.make(TASKS[self.task].env) for _ in range(NUM_ENVS)]
-        policy = load_policy(weights_path(self.task, behaviour.policy)) if behaviour.policy else None
         rng = np.random.default_rng(zlib.crc32(f"{self.task}/{self.behaviour}".encode()))
-        actor = behaviour.actor(policy, envs[0].action_space.sample().size, rng)
+        actor = behaviour.actor(self._policy(), envs[0].action_space.sample().size, rng)
         rows = 0
         with progress_bar(f"Collecting {self.task} {self.behaviour}", self.rows, "steps") as bar:
             while True:
@@ -56,6 +57,14 @@ class Recipe(NamedTuple):
                     if rows >= self.rows:
                         return
 
+    def _policy(self) -> Policy | None:
+        name = BEHAVIOURS[self.behaviour].policy
+        if name != TRAINED_DDPG:
+            return load_policy(weights_path(self.task, name)) if name else None
+        run = f"{NAMESPACE}{self.task}/ddpg-concurrent-{self.rows}-v0"
+        ensure_collected(run)
+        return load_policy(get_dataset_path(run) / AGENT_FILE)
+
 
 def ensure_collected(dataset_id: str) -> None:
     """Rolls a recipe out under Minari's root, unless it is there already."""
@@ -65,8 +74,14 @@ def ensure_collected(dataset_id: str) -> None:
     # Runs that start together wait for one collection.
     with FileLock(folder.with_name(f".{folder.name}.lock")):
         if not (folder / "data").exists():
-            env = gymnasium.make(TASKS[recipe.task].env)
-            description = f"Collected by offline_jax with {BEHAVIOURS[recipe.behaviour]}."
-            write_minari(
-                dataset_id, recipe.episodes(), (env.observation_space, env.action_space), env.spec, description
-            )
+            _collect(dataset_id, recipe)
+
+
+def _collect(dataset_id: str, recipe: Recipe) -> None:
+    env_id, behaviour = TASKS[recipe.task].env, BEHAVIOURS[recipe.behaviour]
+    episodes, files = recipe.episodes(), {}
+    if behaviour.policy == LEARNING_DDPG:
+        log, agent = run_ddpg(env_id, recipe.rows, behaviour.noise)
+        episodes, files = log.episodes(), {AGENT_FILE: agent.save}
+    env, description = gymnasium.make(env_id), f"Collected by offline_jax with {behaviour}."
+    write_minari(dataset_id, episodes, (env.observation_space, env.action_space), env.spec, description, files)

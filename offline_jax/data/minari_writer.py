@@ -1,6 +1,7 @@
 """Writes a local Minari dataset, whole or not at all."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 import gymnasium
@@ -24,14 +25,17 @@ def write_minari(
     spaces: tuple[gymnasium.Space, gymnasium.Space],
     spec: EnvSpec | None,
     description: str,
+    files: Mapping[str, Callable[[Path], None]] | None = None,
 ) -> None:
-    """`spaces` are the observations' and the actions'."""
+    """`spaces` are the observations' and the actions'. `files` has a writer for each further file in the folder."""
     with storage.staged(get_dataset_path(dataset_id)) as scratch:
         scratch.mkdir()
         store = MinariStorage.new(scratch / "data", *spaces, spec)
         about = {"dataset_id": dataset_id, "description": description, "minari_version": minari.__version__}
         store.update_metadata(about)
         store.update_episodes(map(_buffer, episodes))
+        for name, write in (files or {}).items():
+            write(scratch / name)
 
 
 def save_as_minari(dataset: Dataset, dataset_id: str) -> None:

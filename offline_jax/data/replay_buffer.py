@@ -1,10 +1,10 @@
 """The rows that training draws from, and their sampling weights."""
 
-import functools
 from collections.abc import Mapping
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from offline_jax.batch import Batch, Transitions
 from offline_jax.data.alias import AliasTable, build_alias_table, draw_indices
 from offline_jax.data.dataset import Dataset
+from offline_jax.data.lookahead import Lookahead, gather, to_batch
 from offline_jax.data.scaling import Scaling
 from offline_jax.errors import InputError
 
@@ -23,6 +24,8 @@ class ReplayBuffer:
         """The first `count` rows of `columns` are filled."""
         self.columns, self.scaling, self.count = columns, scaling, count
         self.table: AliasTable | None = None
+        self.lookahead: Lookahead | None = None
+        self.head_start: int | None = None  # if set, update t draws from the first `head_start + t` rows alone
 
     @classmethod
     def from_dataset(
@@ -75,19 +78,32 @@ class ReplayBuffer:
             raise InputError("Sampling weights must be finite, none negative, and not all zero.")
         self.table = jax.device_put(build_alias_table(weights / weights.max()))
 
-    def draw(self, keys: Array, size: int) -> Array:
-        """Row numbers, `size` for each of the keys."""
-        return _draw(keys, self.count, self.table, size)
+    @property
+    def odds(self) -> "Odds":
+        return Odds(np.int32(self.count), self.table, None if self.head_start is None else np.int32(self.head_start))
 
     def take(self, indices: ArrayLike) -> Transitions:
-        rows = np.asarray(indices)
-        return jax.tree.map(lambda column: column[rows], self.columns)
+        return gather(self.columns, self.lookahead, np.asarray(indices))
 
-    def sample(self, key: Array, size: int) -> Batch:
-        return self.scaling.scale(self.take(self.draw(key, size)))
+    def sample(self, key: Array, size: int, discount: float = 1.0) -> Batch:
+        """`discount` matters only to n-step returns."""
+        return to_batch(self.take(_draw(key, self.count, self.table, size)), self.scaling, discount)
 
 
-@functools.partial(jax.jit, static_argnames="size")
-def _draw(keys: Array, count: Array, table: AliasTable | None, size: int) -> Array:
-    indices = jax.vmap(lambda key: draw_indices(key, count, table, size))(keys.ravel())
-    return indices.reshape(*keys.shape, size)
+class Odds(NamedTuple):
+    """All that decides which rows are drawn."""
+
+    filled: Any
+    table: AliasTable | None
+    head_start: Any
+
+    def draw(self, key: Array, step: Array, size: int) -> Array:
+        count = (
+            self.filled
+            if self.head_start is None
+            else jnp.minimum(step, self.filled - self.head_start) + self.head_start
+        )
+        return draw_indices(key, count, self.table, size)
+
+
+_draw = jax.jit(draw_indices, static_argnames="size")

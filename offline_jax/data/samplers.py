@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from offline_jax import settings
 from offline_jax.data.clusters import Clusters
 from offline_jax.data.dataset import Dataset
+from offline_jax.data.lookahead import Lookahead
 from offline_jax.data.quality import quality_weights
 from offline_jax.data.replay_buffer import ReplayBuffer
 from offline_jax.data.scaling import Scaling, standardisation
@@ -16,11 +18,12 @@ from offline_jax.errors import InputError
 from offline_jax.settings import static
 
 EPISODES_PER_COEFFICIENT = 5  # with fewer, a fit on the first observation would explain the returns away
+HEAD_START = 1_000  # rows that `concurrent` shows to the first update
 
 
 @dataclasses.dataclass(frozen=True)
 class SamplerSettings:
-    name: str = static("uniform", choices=("uniform", "cluster", "return", "quality"))
+    name: str = static("uniform", choices=("uniform", "cluster", "return", "quality", "concurrent"))
     seed: int = static(0, high=2**31 - 1)  # of k-means; all members share the weights
     num_clusters: int = static(10, low=1, high=1_000)  # k; 1 turns the pseudo-labels off
     power: float = static(1.0, high=4)  # p: `cluster` draws a row in proportion to n_c^-p
@@ -32,7 +35,6 @@ class Sampler:
     """One dataset's weights and clusters, each computed when first needed."""
 
     def __init__(self, dataset: Dataset, options: SamplerSettings) -> None:
-        check_sampler(dataset, options)
         self.dataset, self.options = dataset, options
 
     @functools.cached_property
@@ -57,10 +59,21 @@ class Sampler:
         """Kish's: so many rows, drawn uniformly, would give a mean as precise."""
         return float(1 / np.square(self.probabilities).sum())
 
-    def fill_buffer(self, scaling: Scaling | None = None, with_clusters: bool = False) -> ReplayBuffer:
-        weights = None if self.options.name == "uniform" else self.probabilities
-        extras = self.clusters.extras(self.dataset) if with_clusters else None
-        return ReplayBuffer.from_dataset(self.dataset, weights, scaling, extras)
+    @property
+    def is_weighted(self) -> bool:
+        return self.options.name not in ("uniform", "concurrent")
+
+    def fill_buffer(self, scaling: Scaling | None = None, needs: Collection[str] = (), n_step: int = 1) -> ReplayBuffer:
+        """`needs` are an algorithm's `NEEDS`."""
+        extras = self.clusters.extras(self.dataset) if "clusters" in needs else None
+        buffer = ReplayBuffer.from_dataset(
+            self.dataset, self.probabilities if self.is_weighted else None, scaling, extras
+        )
+        if n_step > 1 or "following_actions" in needs:
+            buffer.lookahead = Lookahead.of(self.dataset, n_step, "following_actions" in needs)
+        if self.options.name == "concurrent":
+            buffer.head_start = min(HEAD_START, len(buffer))
+        return buffer
 
     def cluster_table(self) -> list[dict[str, float]]:
         """Each cluster's share before and after weighting, in order of mean reward."""
@@ -76,10 +89,14 @@ class Sampler:
 
 def sampling_weights(dataset: Dataset, name: str, **options: Any) -> np.ndarray:
     """Each row's probability of being drawn. `options` are a config's other `sampler.*` keys."""
-    return Sampler(dataset, settings.build(SamplerSettings, {"name": name} | options, "sampler.")).probabilities
+    checked = settings.build(SamplerSettings, {"name": name} | options, "sampler.")
+    check_sampler(dataset, checked)
+    return Sampler(dataset, checked).probabilities
 
 
-def check_sampler(dataset: Dataset, options: SamplerSettings) -> None:
+def check_sampler(dataset: Dataset, options: SamplerSettings, n_step: int = 1) -> None:
+    if n_step > 1 and (dataset.num_episodes == len(dataset) or not dataset.has_whole_episodes()):
+        raise InputError("n-step returns need rows that follow one another, and this data's do not. Set n_step=1.")
     if options.name == "return" and (dataset.num_episodes < 2 or not dataset.has_whole_episodes()):
         raise InputError(
             "The `return` sampler needs several whole episodes, but this data is one episode or its rows do not "

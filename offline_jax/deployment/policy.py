@@ -90,7 +90,7 @@ class Policy:
 
     def pure_function(self) -> Callable[[Array], Array]:
         """`coded_actions` in JAX."""
-        return functools.partial(act, self._module, self.hyper, self.params, self.scaling)
+        return functools.partial(act, self.module, self.hyper, self.params, self.scaling)
 
     def is_finite(self) -> bool:
         return all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(self.params))
@@ -109,12 +109,12 @@ class Policy:
         storage.write_arrays(Path(path), header, arrays)
 
     @property
-    def _module(self) -> Algorithm:
+    def module(self) -> Algorithm:
         return get_algorithm(self.algorithm, is_discrete=self.action_labels is not None)
 
     @functools.cached_property
     def _act(self) -> Callable[[np.ndarray], Array]:
-        return functools.partial(_compiled_act, self._module, *jax.device_put((self.hyper, self.params, self.scaling)))
+        return functools.partial(_compiled_act, self.module, *jax.device_put((self.hyper, self.params, self.scaling)))
 
     def _stacked(self, newest: np.ndarray) -> np.ndarray:
         if self._window is None:

@@ -45,6 +45,11 @@ def open_environments(record: EnvRecord | None, count: int, **kwargs: Any) -> It
         yield [stack.enter_context(_make(record, kwargs)) for _ in range(count)] if record else []
 
 
+def time_limit(record: EnvRecord) -> int:
+    with open_environments(record, 1) as [env]:
+        return (env.spec and env.spec.max_episode_steps) or FALLBACK_TIME_LIMIT
+
+
 def action_bounds(dataset: Dataset, envs: list[gymnasium.Env]) -> Bounds:
     """The dataset's declared bounds, within the environment's."""
     low, high = dataset.action_bounds

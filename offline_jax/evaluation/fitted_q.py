@@ -9,7 +9,6 @@ which has the rewards' own size whatever h is:
 
 import jax
 import jax.numpy as jnp
-import optax
 from flax import struct
 from jax import Array
 
@@ -74,5 +73,5 @@ def update(state: State, batch: Batch, key: Array, hyper: Hyper, step: Array) ->
     next_values = value(state.target_critic, batch.next_observations, next_actions, steps_left - 1, hyper)
     target = common.bellman_target(batch, next_values, hyper)
     rate = hyper.rate * jnp.minimum(1, 2 * (1 - step / hyper.steps))
-    critic, metrics = state.critic.descend(loss, rate, batch, steps_left, target, hyper)  # type: ignore[arg-type]
-    return State(critic, optax.incremental_update(critic.params, state.target_critic, hyper.target_rate)), metrics
+    critic, metrics = state.critic.descend(loss, rate, batch, steps_left, target, hyper)
+    return State(critic, common.polyak(state.target_critic, critic, hyper)), metrics

@@ -26,7 +26,7 @@ def roll_out(envs: Sequence[gymnasium.Env], actor: Actor, seeds: Sequence[int]) 
 
     running = list(range(len(envs)))
     while running:
-        chosen = actor(np.stack([_window(observations[index], history) for index in running]))
+        chosen = actor(np.stack([window(observations[index], history) for index in running]))
         for index, action in zip(tuple(running), chosen, strict=True):
             observation, reward, terminated[index], truncated, _ = envs[index].step(action.reshape(action_shape)[()])
             observations[index].append(_row(observation, layout))
@@ -40,16 +40,23 @@ def roll_out(envs: Sequence[gymnasium.Env], actor: Actor, seeds: Sequence[int]) 
     ]
 
 
+def start_seeds(seed: int, count: int, skip: int = 0) -> list[int]:
+    """`seed` gives a series of starting states, whose first `skip` are passed over."""
+    return np.random.SeedSequence(seed).generate_state(skip + count)[skip:].tolist()
+
+
 def episode_returns(envs: Sequence[gymnasium.Env], actor: Actor, seed: int, skip: int = 0) -> np.ndarray:
-    """The return in each environment. `seed` gives a series of starting states, whose first `skip` are passed over."""
-    seeds = np.random.SeedSequence(seed).generate_state(skip + len(envs))[skip:].tolist()
-    return np.array([episode.rewards.sum() for episode in roll_out(envs, actor, seeds)])
+    """The return in each environment."""
+    return np.array([episode.rewards.sum() for episode in roll_out(envs, actor, start_seeds(seed, len(envs), skip))])
 
 
-def _window(seen: list[np.ndarray], history: int) -> np.ndarray:
-    return seen[-1] if history == 1 else np.concatenate([seen[0]] * (history - len(seen)) + seen[-history:])
+def window(seen: list[np.ndarray] | np.ndarray, history: int) -> np.ndarray:
+    """What a policy that stacks observations sees after these."""
+    return seen[-1] if history == 1 else np.concatenate([*[seen[0]] * (history - len(seen)), *seen[-history:]])
 
 
 def _row(observation: Any, layout: Layout) -> np.ndarray:
     # A copy, because some environments reuse their observation's memory.
+    if isinstance(observation, np.ndarray):
+        return observation.astype(np.float32).ravel()
     return layout.flatten(np.atleast_1d(observation) if np.isscalar(observation) else observation).flatten()

@@ -13,13 +13,17 @@ class MLP(nn.Module):
     hidden_sizes: tuple[int, ...]
     output_size: int
     bfloat16: bool = False
+    layer_norm: bool = False  # after each ReLU
 
     @nn.compact
     def __call__(self, *inputs: Array) -> Array:
+        def activate(sums: Array) -> Array:
+            return nn.LayerNorm()(nn.relu(sums)) if self.layer_norm else nn.relu(sums)
+
         first, *others = self.hidden_sizes
-        hidden = nn.relu(Dense(first)(*inputs))
+        hidden = activate(Dense(first)(*inputs))
         leading_axes = hidden.shape[:-1]
         hidden = jnp.reshape(hidden, (-1, first))
         for size in others:
-            hidden = nn.relu(Dense(size, self.bfloat16)(hidden))
+            hidden = activate(Dense(size, self.bfloat16)(hidden))
         return Dense(self.output_size)(hidden).reshape(*leading_axes, self.output_size)

@@ -14,6 +14,7 @@ from offline_jax.sweep import describe
 
 TITLES = {
     "return": "Return",
+    "value_estimate": "Q on its episodes; dotted: the true value",
     "q": "Q at the data's actions",
     "td_error": "Squared TD error",
     "gap": "Penalty's gap",
@@ -23,6 +24,8 @@ TITLES = {
     "reconstruction": "VAE reconstruction error",
     "cross_entropy": "Behaviour model's cross-entropy",
     "kl": "VAE KL divergence",
+    "cloning_error": "Squared distance from the data's actions",
+    "advantage": "Advantage of the data's actions",
 }
 PANELS_PER_ROW = 3
 MOST_IN_LEGEND = 24
@@ -39,6 +42,8 @@ def draw_curves(cells: Sequence[Cell], path: Path) -> None:
             axes.set_title(TITLES[name])
             for cell, colour in zip(cells, colours(len(cells)), strict=True):
                 _draw_band(axes, cell, name, colour, cell.label or "policy")
+                if name == "value_estimate":
+                    _draw_band(axes, cell, "monte_carlo_value", colour, cell.label or "policy", linestyle=":")
             for level in {cell.traces[0].dataset_return for cell in cells if name == "return"}:
                 _draw_data(axes, level)
         _add_legend(figure)
@@ -60,7 +65,7 @@ def draw_scores(cells: Sequence[Cell], path: Path) -> None:
         _add_legend(figure)
 
 
-def _draw_band(axes: Any, cell: Cell, name: str, colour: Any, label: str, as_score: bool = False) -> None:
+def _draw_band(axes: Any, cell: Cell, name: str, colour: Any, label: str, as_score: bool = False, **line: str) -> None:
     curves = [(trace.metrics["step"], trace.metrics[name]) for trace in cell.sound if name in trace.metrics]
     if lost := len(cell.traces) - len(cell.sound):
         label += f" ({lost} diverged)"
@@ -68,9 +73,8 @@ def _draw_band(axes: Any, cell: Cell, name: str, colour: Any, label: str, as_sco
     values = np.array([values[np.isin(at, steps)] for at, values in curves] or [steps])
     values = cell.score(values) if as_score else values
     axes.fill_between(steps, values.min(axis=0), values.max(axis=0), color=colour, alpha=0.2, linewidth=0)
-    axes.plot(
-        steps, values.mean(axis=0), color=colour, marker="o" * (len(steps) <= 30), markersize=4, label=literal(label)
-    )
+    marker = "o" * (len(steps) <= 30)
+    axes.plot(steps, values.mean(axis=0), color=colour, marker=marker, markersize=4, label=literal(label), **line)
     axes.update_datalim([(0, 0)], updatey=False)
 
 

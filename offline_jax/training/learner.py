@@ -14,6 +14,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from offline_jax import backend
 from offline_jax.algorithms.common import REWARD_POWERS, Algorithm, Hyper, Params
 from offline_jax.batch import Batch
+from offline_jax.data.lookahead import to_batch
 from offline_jax.data.replay_buffer import ReplayBuffer
 from offline_jax.training import loop, processes
 from offline_jax.training.loop import BY_MEMBER, SHARED, Block, Carry, Own, Shared
@@ -52,8 +53,8 @@ class Learner:
         self._own = Own(hyper, np.array(seeds, np.uint32))  # type: ignore[arg-type]
         rows_fit = _bytes(buffer.columns) < ROWS_SHARE * backend.device_memory()
         self._streams = not (self._style.keeps_rows and rows_fit and len(buffer) == buffer.capacity)
-        shared = Shared(buffer.scaling) if self._streams else Shared(buffer.scaling, buffer.columns, buffer.table)
-        self._shared = self._place(shared, SHARED)
+        resident = () if self._streams else (buffer.columns, buffer.odds, buffer.lookahead)
+        self._shared = self._place(Shared(buffer.scaling, *resident), SHARED)
         self._threads = ThreadPoolExecutor(backend.num_threads())
 
         most = math.ceil(self.size / self._mesh.size)
@@ -106,7 +107,7 @@ class Learner:
 
     def policy_params(self) -> list[Params]:
         params = self._fetch(lambda carry: self.algorithm.policy_params(carry.state))
-        return [_select(params, member) for member in range(self.size)]
+        return [select(params, member) for member in range(self.size)]
 
     def snapshot(self) -> dict[str, np.ndarray]:
         """All that `restore` needs. It does not depend on the devices or the waves."""
@@ -116,7 +117,7 @@ class Learner:
 
     def restore(self, snapshot: Mapping[str, np.ndarray]) -> None:
         carry = jax.tree.map_with_path(lambda path, _: snapshot[_stored_name(path)], self._carries[0])
-        self._carries = [self._place(_select(carry, members), BY_MEMBER) for members in self._waves]
+        self._carries = [self._place(select(carry, members), BY_MEMBER) for members in self._waves]
         self.step, self.row_start = snapshot["steps"].tolist()
 
     def _lay_out(self, most_per_device: int) -> None:
@@ -124,7 +125,7 @@ class Learner:
         count = math.ceil(self.size / (most_per_device * self._mesh.size))
         width = math.ceil(self.size / (count * self._mesh.size)) * self._mesh.size
         self._waves = np.minimum(np.arange(count * width), self.size - 1).reshape(count, width)
-        self._owns = [self._place(_select(self._own, members), BY_MEMBER) for members in self._waves]
+        self._owns = [self._place(select(self._own, members), BY_MEMBER) for members in self._waves]
         self._block_length = max(SHORTEST_BLOCK, SHORT_BLOCK * self._mesh.size // self._waves.size)
         self._block_length = self._block_length if self._streams else LONG_BLOCK
         self._programs: dict[int | None, Any] = {}
@@ -142,7 +143,7 @@ class Learner:
             carry = self._abstract(loop.init_program(self.algorithm, self._mesh).eval_shape(own, example))
             if self._streams:
                 leading = len(own.seed), fixed or self._block_length, self.batch_size
-                own = own._replace(batches=self._abstract(self.buffer.columns, leading))
+                own = own._replace(batches=self._abstract(self.buffer.take([0]), leading))
             program = loop.block_program(self.algorithm, self._mesh, self.batch_size, fixed)
             self._programs[fixed] = program.lower(carry, own, self._shared, self._block(0, length)).compile()
         return self._programs[fixed]
@@ -155,7 +156,7 @@ class Learner:
         if not self._streams:
             return None
         steps = start + np.arange(self._block_length if self._style.traces_length else length, dtype=np.int32)
-        return self.buffer.draw(loop.batch_keys(self._own.seed[self._waves[wave]], steps), self.batch_size)
+        return loop.draw_rows(self.buffer.odds, self._own.seed[self._waves[wave]], steps, self.batch_size)
 
     def _place(self, tree: Any, spec: PartitionSpec) -> Any:
         sharding = NamedSharding(self._mesh, spec)
@@ -173,7 +174,7 @@ class Learner:
 
 
 def example_batch(buffer: ReplayBuffer) -> Batch:
-    return jax.tree.map(np.asarray, buffer.scaling.scale(buffer.take([0])))
+    return jax.tree.map(np.asarray, to_batch(buffer.take([0]), buffer.scaling, discount=1.0))
 
 
 def state_bytes(algorithm: Algorithm, hyper: Hyper, example: Batch) -> int:
@@ -185,7 +186,7 @@ def _stored_name(path: Any) -> str:
     return jax.tree_util.keystr(path, simple=True, separator="-")
 
 
-def _select(tree: Any, members: Any) -> Any:
+def select(tree: Any, members: Any) -> Any:
     return jax.tree.map(lambda leaf: leaf[members], tree)
 
 

@@ -11,7 +11,8 @@ from jax.sharding import Mesh, PartitionSpec
 from offline_jax import backend
 from offline_jax.algorithms.common import Algorithm, Hyper, Metrics
 from offline_jax.batch import Batch, Transitions
-from offline_jax.data.alias import AliasTable, draw_indices
+from offline_jax.data.lookahead import Lookahead, gather, to_batch
+from offline_jax.data.replay_buffer import Odds
 from offline_jax.data.scaling import Scaling
 
 # A member's independent streams of randomness. The last two are keyed by the step, and nothing else.
@@ -40,7 +41,8 @@ class Shared(NamedTuple):
 
     scaling: Scaling
     rows: Transitions | None = None
-    table: AliasTable | None = None
+    odds: Odds | None = None
+    lookahead: Lookahead | None = None
 
 
 class Block(NamedTuple):
@@ -69,15 +71,15 @@ def block_program(algorithm: Algorithm, mesh: Mesh, batch_size: int, length: int
     def run_block(carry: Carry, own: Own, shared: Shared, block: Block) -> Carry:
         def update(index: Array, carry: Carry) -> Carry:
             step = block.start + index
-            if shared.rows is None:
+            if shared.rows is None or shared.odds is None:
                 rows = jax.tree.map(lambda column: column[index], own.batches)
             else:
-                key = _key(own.seed, BATCH_STREAM, step)
-                drawn = draw_indices(key, len(shared.rows.rewards), shared.table, batch_size)
-                rows = jax.tree.map(lambda column: column.at[drawn].get(mode="promise_in_bounds"), shared.rows)
+                drawn = shared.odds.draw(_key(own.seed, BATCH_STREAM, step), step, batch_size)
+                rows = gather(shared.rows, shared.lookahead, drawn)
             # Or the compiler could round the scaling differently for rows from the host.
-            batch = jax.lax.optimization_barrier(shared.scaling.scale(rows))
-            state, metrics = algorithm.update(carry.state, batch, _key(own.seed, UPDATE_STREAM, step), own.hyper, step)
+            batch = jax.lax.optimization_barrier(to_batch(rows, shared.scaling, own.hyper.discount))
+            key = _key(own.seed, UPDATE_STREAM, step)
+            state, metrics = algorithm.update(carry.state, batch, key, own.hyper.at(step), step)
             diverges = (carry.diverged_at == 0) & ~jnp.isfinite(jnp.stack(list(metrics.values()))).all()
             totals = jax.tree.map(jnp.add, carry.totals, metrics)
             return Carry(state, totals, jnp.where(diverges, step + 1, carry.diverged_at))
@@ -91,10 +93,12 @@ def block_program(algorithm: Algorithm, mesh: Mesh, batch_size: int, length: int
     return jax.jit(sharded, donate_argnums=0, compiler_options=backend.compiler_options())
 
 
-@jax.jit
-def batch_keys(seeds: Array, steps: Array) -> Array:
-    """[members, steps]: the keys with which a block would draw its rows."""
-    return jax.vmap(lambda seed: jax.vmap(lambda step: _key(seed, BATCH_STREAM, step))(steps))(seeds)
+@functools.partial(jax.jit, static_argnames="size")
+def draw_rows(odds: Odds, seeds: Array, steps: Array, size: int) -> Array:
+    """[members, steps, size]: the rows that a block would draw."""
+    return jax.vmap(lambda seed: jax.vmap(lambda step: odds.draw(_key(seed, BATCH_STREAM, step), step, size))(steps))(
+        seeds
+    )
 
 
 def _stream(seed: Array, stream: int) -> Array:

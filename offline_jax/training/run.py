@@ -21,11 +21,12 @@ from offline_jax.reporting.runs import read_runs
 from offline_jax.reporting.sampling import draw_cluster_shares
 from offline_jax.reporting.tensorboard import tensorboard_callback
 from offline_jax.training import metrics_file, processes, run_folder
+from offline_jax.training.recorder import Callback
 from offline_jax.training.result import Result, summarise
 from offline_jax.training.run_folder import GroupFiles
 from offline_jax.training.setup import set_up
 from offline_jax.training.survey import Datasets, Group, survey
-from offline_jax.training.trainer import Callback, Trainer
+from offline_jax.training.trainer import Trainer
 
 
 def train(
@@ -80,7 +81,7 @@ def _train_group(
             picture = files.folder / (f"sampling_{files.number}.png" if files.number else "sampling.png")
             heading = f"{group.plan.sampler.name}: {setup.facts['effective_sample_size']:,.0f} effective rows"
             draw_cluster_shares(setup.facts["clusters"], f"Sampler {heading} of {len(dataset):,}", picture)
-        trainer = Trainer(group.members, setup, files, callbacks)
+        trainer = Trainer(group.members, setup, files, callbacks, may_stop=callback is not None)
         trainer.train(title)
         outcome = _outcome(group, trainer, _estimates(group, trainer))
     processes.by_leader(lambda: files.save_outcome(group.plan.run.steps, outcome))

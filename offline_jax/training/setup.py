@@ -26,9 +26,14 @@ class Setup:
     algorithm: Algorithm
     dataset: Dataset
     buffer: ReplayBuffer
+    env: EnvRecord | None
     envs: list[gymnasium.Env]
     support: Support
     facts: dict[str, Any]  # for summary.json
+
+    @property
+    def value_episodes(self) -> int:
+        return self.plan.run.value_episodes if hasattr(self.algorithm, "value") else 0
 
     def policy(self, hyper: Hyper, params: Params, step: int) -> Policy:
         layout, labels, names = self.dataset.layout, self.dataset.action_labels, self.dataset.action_names
@@ -45,17 +50,18 @@ def set_up(plan: Plan, dataset: Dataset, env: EnvRecord | None) -> Iterator[Setu
             say(f"{100 * clipped:.3g}% of the logged action values lie beyond the bounds, and are clipped.")
         scaling = Scaling.fit(dataset, bounds, plan.scaling.observations, plan.scaling.rewards)
         algorithm = get_algorithm(plan.run.algorithm, dataset.action_labels is not None)
-        buffer, facts = _sample(plan, dataset, scaling, algorithm.USES_CLUSTERS)
+        buffer, facts = _sample(plan, dataset, scaling, algorithm)
         facts |= {"clipped_action_share": clipped, "reward_factor": float(scaling.reward_factor)}
-        yield Setup(
-            plan, algorithm, dataset, buffer, envs[: plan.run.eval_episodes], Support.fit(dataset.observations), facts
-        )
+        support = Support.fit(dataset.observations)
+        yield Setup(plan, algorithm, dataset, buffer, env, envs[: plan.run.eval_episodes], support, facts)
 
 
-def _sample(plan: Plan, dataset: Dataset, scaling: Scaling, with_clusters: bool) -> tuple[ReplayBuffer, dict[str, Any]]:
+def _sample(
+    plan: Plan, dataset: Dataset, scaling: Scaling, algorithm: Algorithm
+) -> tuple[ReplayBuffer, dict[str, Any]]:
     sampler = Sampler(dataset, plan.sampler)
-    buffer = sampler.fill_buffer(scaling, with_clusters)
-    if plan.sampler.name == "uniform":
+    buffer = sampler.fill_buffer(scaling, algorithm.NEEDS, plan.run.n_step)
+    if not sampler.is_weighted:
         return buffer, {"effective_sample_size": len(dataset), "clusters": []}
     say(f"Sampler {plan.sampler.name}: {sampler.effective_size:,.0f} effective rows of {len(dataset):,}.")
     return buffer, {"effective_sample_size": sampler.effective_size, "clusters": sampler.cluster_table()}

@@ -18,6 +18,7 @@ from offline_jax.data.replay_buffer import ReplayBuffer
 from offline_jax.data.samplers import check_sampler
 from offline_jax.data.scaling import Scaling
 from offline_jax.errors import InputError
+from offline_jax.evaluation import monte_carlo
 from offline_jax.evaluation.environments import find_environment
 from offline_jax.sources import load_dataset
 from offline_jax.training import processes
@@ -92,7 +93,7 @@ def _check(members: list[sweep.Member], datasets: Datasets) -> list[Group]:
     """Splits by a size that no machine changes, so that a run can continue on another."""
     plan = members[0].plan
     dataset, fingerprint = datasets.get(plan)
-    check_sampler(dataset, plan.sampler)
+    check_sampler(dataset, plan.sampler, plan.run.n_step)
     env = find_environment(plan.run.env, dataset, plan.run.eval_max_steps)
     algorithm, count = get_algorithm(plan.run.algorithm, dataset.action_labels is not None), 1
     if len(members) > 1:
@@ -103,4 +104,7 @@ def _check(members: list[sweep.Member], datasets: Datasets) -> list[Group]:
         fitting = plan.run.group_gigabytes * 1e9 // state_bytes(algorithm, plan.agent, example_batch(buffer))
         count = math.ceil(len(members) / max(1, fitting))
     parts = [[members[index] for index in part] for part in np.array_split(range(len(members)), count)]
-    return [Group(part, env, fingerprint, dataset.mean_return, algorithm.METRICS) for part in parts]
+    if plan.run.value_episodes and not env:
+        raise InputError("value_episodes needs an environment to roll out in. Set `env`, or value_episodes=0.")
+    metrics = algorithm.METRICS + (monte_carlo.COLUMNS if plan.run.value_episodes else ())
+    return [Group(part, env, fingerprint, dataset.mean_return, metrics) for part in parts]

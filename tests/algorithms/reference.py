@@ -34,10 +34,13 @@ def shaken(tree, seed=2):
 
 def mlp(params, *inputs):
     hidden = np.concatenate(inputs, axis=-1, dtype=np.float64)
-    for index in range(len(params)):
-        layer = params[f"Dense_{index}"]
+    for index in range(sum(name.startswith("Dense") for name in params)):
+        hidden, layer = np.maximum(hidden, 0) if index else hidden, params[f"Dense_{index}"]
+        if norm := params.get(f"LayerNorm_{index - 1}"):
+            centred = hidden - hidden.mean(axis=-1, keepdims=True)
+            hidden = centred / np.sqrt(hidden.var(axis=-1, keepdims=True) + 1e-6) * norm["scale"] + norm["bias"]
         kernel = np.vstack([layer[f"kernel_{part}"] for part in range(len(layer) - 1)], dtype=np.float64)
-        hidden = (np.maximum(hidden, 0) if index else hidden) @ kernel + np.float64(layer["bias"])
+        hidden = hidden @ kernel + np.float64(layer["bias"])
     return hidden
 
 

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from offline_jax.algorithms import bcq
+from offline_jax.algorithms import bcq, common, vae
 from tests.algorithms import reference
 from tests.algorithms.reference import ACTIONS, ROWS, mlp, noise, q
 
@@ -24,16 +24,16 @@ def candidates(state, actor, observations, noise):
 
 @pytest.mark.parametrize("version", ["code", "paper"])
 def test_vae_loss(state, version):
-    vae, epsilon = state.vae.params, noise(ROWS, LATENTS)
-    mean, log_std = np.split(mlp(vae["encoder"], BATCH.observations, BATCH.actions), 2, axis=1)
+    params, epsilon = state.vae.params, noise(ROWS, LATENTS)
+    mean, log_std = np.split(mlp(params["encoder"], BATCH.observations, BATCH.actions), 2, axis=1)
     std = np.exp(np.clip(log_std, -4, 15))
-    squared = (np.tanh(mlp(vae["decoder"], BATCH.observations, mean + std * epsilon)) - BATCH.actions) ** 2
+    squared = (np.tanh(mlp(params["decoder"], BATCH.observations, mean + std * epsilon)) - BATCH.actions) ** 2
     kl = -0.5 * (1 + np.log(std**2) - mean**2 - std**2)
     expected = {
         "code": squared.mean() + 0.5 * kl.mean(),
         "paper": np.mean(squared.sum(axis=1) + kl.sum(axis=1) / (2 * LATENTS)),
     }
-    loss, _ = jax.jit(bcq.vae_loss)(vae, BATCH, epsilon, HYPER.replace(vae_loss=version))
+    loss, _ = jax.jit(vae.loss)(params, BATCH, epsilon, HYPER.replace(vae_loss=version))
     assert_allclose(loss, expected[version], rtol=1e-5)
 
 
@@ -50,7 +50,7 @@ def test_backup(state):
 def test_critic_loss(state):
     target, critics = noise(ROWS), state.critics.params
     expected = sum(np.mean((q(critic, BATCH.observations, BATCH.actions) - target) ** 2) for critic in critics)
-    assert_allclose(jax.jit(bcq.critic_loss)(critics, BATCH, target, HYPER)[0], expected, rtol=1e-5)
+    assert_allclose(jax.jit(common.critic_loss)(critics, BATCH, target, HYPER)[0], expected, rtol=1e-5)
 
 
 def test_actor_loss(state):

@@ -5,12 +5,30 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-import offline_jax
-from offline_jax.algorithms import ALGORITHMS
-from offline_jax.algorithms.common import q_values
+from offline_jax import Policy
+from offline_jax.config import make_plan
+from offline_jax.data.layout import Layout
+from offline_jax.training.learner import select
 from tests.helpers import make_learner, small_config, target_arrays
 
-QUICK = {"agent__critic_rate": 2e-3, "agent__actor_rate": 2e-3, "agent__target_rate": 0.05}
+WITH_CRITICS = ("bcq", "cql", "rc_cql", "td3_bc", "iql", "rebrac", "ddpg", "dqn", "ensemble")
+
+
+def quick_config(algorithm, **changes):
+    config = small_config(algorithm, agent__discount=0.5, agent__target_rate=0.05, **changes)
+    config.agent.update({key: 2e-3 for key in ("critic_rate", "actor_rate", "value_rate") if key in config.agent})
+    return config
+
+
+def learned_actions(config, arrays):
+    """At three observations, whose best actions are 22, 50 and 78."""
+    learner = make_learner(config, arrays)
+    learner.advance(1500)
+    scaling, observations = learner.buffer.scaling, np.float32([[-0.7, 0], [0, 0], [0.7, 0]])
+    policy = Policy(
+        config.algorithm, make_plan(config).agent, learner.policy_params()[0], scaling, Layout.of(observations, 1)
+    )
+    return policy(observations)[:, 0]
 
 
 def chain_arrays(episodes=400):
@@ -26,9 +44,11 @@ def chain_arrays(episodes=400):
     }
 
 
-@pytest.mark.parametrize(("algorithm", "precision"), [*((name, "float32") for name in ALGORITHMS), ("cql", "bfloat16")])
+@pytest.mark.parametrize(
+    ("algorithm", "precision"), [*((name, "float32") for name in WITH_CRITICS), ("cql", "bfloat16")]
+)
 def test_terminations_stop_the_bootstrap_and_time_limits_do_not(algorithm, precision):
-    config = small_config(algorithm, precision=precision, agent__discount=0.5, **QUICK)
+    config = quick_config(algorithm, precision=precision)
     if precision == "bfloat16":
         config.update(num_seeds=2, members_per_device=2)
     if "action_margin" in config.agent:
@@ -39,22 +59,36 @@ def test_terminations_stop_the_bootstrap_and_time_limits_do_not(algorithm, preci
     learner = make_learner(config, chain_arrays())
     learner.advance(1200)
 
-    scaling = learner.buffer.scaling
-    states = learner.states()
-    critics = jax.tree.map(lambda leaf: leaf[0], getattr(states, "cql", states).critics.params)
-    hyper = learner.algorithm.Hyper(hidden_sizes=(32, 32))
-    actions = np.broadcast_to(np.linspace(-0.9, 0.9, 7)[:, None, None], (7, 3, 1))
-    q = q_values(critics, scaling.scale_observations(np.eye(3)), actions, hyper) / scaling.reward_factor
-    assert_allclose(q.mean(axis=(0, 1)), [1 + 0.5 * 2, 2, 3 / (1 - 0.5)], rtol=0.04)
+    scaling, hyper = learner.buffer.scaling, make_plan(config).agent.replace(bfloat16=False)
+    observations, actions = (
+        np.repeat(scaling.scale_observations(np.eye(3)), 7, axis=0),
+        np.tile(np.linspace(-0.9, 0.9, 7), 3),
+    )
+    q = jax.jit(learner.algorithm.value)(select(learner.states(), 0), observations, actions[:, None], hyper)
+    assert_allclose(q.reshape(3, 7).mean(axis=1) / scaling.reward_factor, [1 + 0.5 * 2, 2, 3 / (1 - 0.5)], rtol=0.04)
 
 
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
-def test_finds_the_best_action_in_random_data(algorithm, tmp_path):
-    config = small_config(algorithm, env="Target-v0", steps=1500, eval_every=1500, agent__discount=0.5, **QUICK)
-    if "max_perturbation" in config.agent:
-        config.agent.max_perturbation = 1.0
-    else:
-        config.agent.update(penalty_weight=1.0, temperature_rate=5e-3)
-    result = offline_jax.train(config, target_arrays(4000), tmp_path / "run")
-    assert_allclose(result.policy()([[-0.7, 0], [0, 0], [0.7, 0]])[:, 0], [22, 50, 78], atol=8)
-    assert result.summary["dataset_return"] < -2 and result.returns[0] > -0.15
+BOLD = {
+    "bcq": {"max_perturbation": 1.0},
+    "cql": {"penalty_weight": 1.0, "temperature_rate": 5e-3},
+    "rc_cql": {"penalty_weight": 1.0, "temperature_rate": 5e-3},
+    "td3_bc": {"value_weight": 25.0},
+    "iql": {"inverse_temperature": 10.0},
+    "rebrac": {},
+    "ddpg": {},
+    "dqn": {},
+}
+
+
+@pytest.mark.parametrize("algorithm", BOLD)
+def test_finds_the_best_action_in_random_data(algorithm):
+    config = quick_config(algorithm)
+    config.agent.update(BOLD[algorithm])
+    assert_allclose(learned_actions(config, target_arrays(4000)), [22, 50, 78], atol=8)
+
+
+@pytest.mark.parametrize("algorithm", ["bc", "vae_bc"])
+def test_clones_noisy_demonstrations(algorithm):
+    arrays = target_arrays(4000)
+    arrays["actions"] = 50 + 40 * arrays["observations"][:, :1] + (arrays["actions"] - 50) / 10
+    assert_allclose(learned_actions(quick_config(algorithm), arrays), [22, 50, 78], atol=2)

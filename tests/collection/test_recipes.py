@@ -2,9 +2,10 @@ import gymnasium
 import minari
 import numpy as np
 import pytest
+from minari.storage import get_dataset_path
 from numpy.testing import assert_allclose, assert_array_equal
 
-from offline_jax import InputError, load_dataset
+from offline_jax import InputError, load_dataset, load_policy
 from offline_jax.collection import online, recipes
 from offline_jax.collection.behaviours import BEHAVIOURS, WEIGHTS
 from offline_jax.evaluation.rollouts import episode_returns
@@ -70,7 +71,20 @@ def test_unknown_and_oversized_recipes_are_refused(name):
 
 
 def test_online_training_solves_a_tiny_problem():
-    hyper = online.SAC.replace(hidden_sizes=(32, 32), discount=0.5, initial_temperature=0.05, critic_rate=3e-3)
-    [(steps, policy)] = online.train_online("Target-v0", 1500, seed=0, every=1500, random_steps=300, hyper=hyper)
+    hyper = online.SAC.hyper.replace(hidden_sizes=(32, 32), discount=0.5, initial_temperature=0.05, critic_rate=3e-3)
+    agent = online.SAC._replace(random_steps=300, hyper=hyper)
+    [(steps, policy, _)] = online.train_online("Target-v0", 1500, seed=0, agent=agent)
     assert steps == 1500
     assert episode_returns([gymnasium.make("Target-v0") for _ in range(10)], policy, 0).mean() > -0.1
+
+
+def test_the_papers_batches_come_from_one_ddpg_run(monkeypatch):
+    imitation = load_dataset("builtin/hopper/ddpg-imitation-1100-v0")
+    monkeypatch.setattr(recipes, "run_ddpg", lambda *_: pytest.fail("it was trained again"))
+    concurrent, imperfect = (
+        load_dataset(f"builtin/hopper/ddpg-{kind}-1100-v0") for kind in ("concurrent", "imperfect")
+    )
+    agent = load_policy(get_dataset_path(concurrent.source) / recipes.AGENT_FILE)
+    assert (len(concurrent), agent.algorithm) == (1100, "ddpg") and concurrent.has_whole_episodes()
+    assert_allclose(imitation.actions, agent(imitation.observations), atol=1e-5)
+    assert (imperfect.actions - agent(imperfect.observations)).std() > 0.3

@@ -42,7 +42,7 @@ def test_slots_have_no_modulo_bias():
 def test_draws_follow_any_weights():
     weights = np.array([1, 0, 5, 0.5, 2, 30, 1, 1, 0, 3])
     buffer = ReplayBuffer.from_dataset(load_dataset(target_arrays(10)), weights)
-    counts = np.bincount(buffer.draw(KEY, 200_000), minlength=10)
+    counts = np.bincount(buffer.odds.draw(KEY, 0, 200_000), minlength=10)
     assert not counts[weights == 0].any()
     assert stats.chisquare(counts[weights > 0], 200_000 * weights[weights > 0] / weights.sum()).pvalue > 0.001
 

@@ -121,7 +121,7 @@ def test_rows_are_linked_and_averaged_in_any_order():
 def test_draws_follow_the_samplers_weights(name):
     dataset = load_dataset(runners(0.2, episodes=30)[0])
     weights = sampling_weights(dataset, name)
-    drawn = ReplayBuffer.from_dataset(dataset, weights).draw(jax.random.key(0), 2_000_000)
+    drawn = ReplayBuffer.from_dataset(dataset, weights).odds.draw(jax.random.key(0), 0, 2_000_000)
     by_episode = np.bincount(drawn // 60, minlength=30)
     assert stats.chisquare(by_episode, 2_000_000 * weights.reshape(30, 60).sum(axis=1)).pvalue > 0.001
 

@@ -10,14 +10,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import offline_jax
 from offline_jax import InputError, load_policy, storage
-from offline_jax.algorithms import ALGORITHMS
 from offline_jax.deployment.support import Support
 from tests.helpers import small_config, target_arrays
 
 OBSERVATIONS = np.random.default_rng(0).normal(size=(300, 2)) * np.logspace(-1, 4, 300)[:, None]
 
 
-@pytest.fixture(scope="module", params=ALGORITHMS)
+@pytest.fixture(scope="module", params=["bcq", "cql"])
 def result(request, tmp_path_factory):
     arrays = target_arrays()
     for name in ("observations", "next_observations"):

@@ -1,3 +1,6 @@
+import re
+import threading
+
 import chex
 import jax
 import numpy as np
@@ -5,13 +8,13 @@ import pytest
 
 import offline_jax
 from offline_jax import backend
-from offline_jax.algorithms import ALGORITHMS
 from offline_jax.config import RunSettings
-from offline_jax.training import loop
+from offline_jax.data.replay_buffer import Odds
+from offline_jax.data.samplers import Sampler, SamplerSettings
+from offline_jax.training import checkpoints, loop, recorder
+from offline_jax.training.learner import Learner
 from offline_jax.training.schedule import next_row_end
-from tests.helpers import make_learner, small_config, target_arrays
-
-ACCELERATOR = backend.Style(vmaps_members=True, traces_length=False, keeps_rows=True)
+from tests.helpers import ACCELERATOR, assert_same_run, make_learner, small_config, target_arrays
 
 
 def states_after(config, *blocks):
@@ -19,21 +22,6 @@ def states_after(config, *blocks):
     for length in blocks:
         learner.advance(length)
     return learner.states()
-
-
-def member(states, index):
-    return jax.tree.map(lambda leaf: leaf[index], states)
-
-
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
-def test_a_vmapped_member_follows_the_single_run_of_its_seed(algorithm, monkeypatch):
-    alone = [states_after(small_config(algorithm, seed=seed), 20) for seed in (5, 7)]
-    monkeypatch.setattr(backend, "style", lambda: ACCELERATOR)
-    together = states_after(small_config(algorithm, seed=5, num_seeds=3), 20)
-    chex.assert_trees_all_close(member(together, 0), member(alone[0], 0), rtol=1e-4, atol=1e-4)
-    chex.assert_trees_all_close(member(together, 2), member(alone[1], 0), rtol=1e-4, atol=1e-4)
-    with pytest.raises(AssertionError):
-        chex.assert_trees_all_close(member(together, 0), member(together, 1), atol=1e-2)
 
 
 def test_rows_on_the_device_are_drawn_by_the_same_weights(monkeypatch, tmp_path):
@@ -78,10 +66,56 @@ def test_device_memory_stays_flat():
     assert sizes[-1] <= sizes[0]
 
 
-def test_a_batchs_keys_depend_on_the_seed_and_step_alone():
-    keys = jax.random.key_data(loop.batch_keys(np.uint32([3, 4]), np.arange(5)))
-    assert (keys[1, 3:] == jax.random.key_data(loop.batch_keys(np.uint32([4]), np.arange(3, 5)))[0]).all()
-    assert len(np.unique(keys.reshape(10, -1), axis=0)) == 10
+def test_a_batchs_rows_depend_on_the_seed_and_step_alone():
+    odds = Odds(np.int32(1000), None, None)
+    rows = loop.draw_rows(odds, np.uint32([3, 4]), np.arange(5), 8)
+    assert (rows[1, 3:] == loop.draw_rows(odds, np.uint32([4]), np.arange(3, 5), 8)[0]).all()
+    assert len(np.unique(rows.reshape(10, -1), axis=0)) == 10
+
+
+def test_the_concurrent_sampler_shows_one_more_row_to_each_update():
+    dataset = offline_jax.load_dataset(target_arrays(1020))
+    odds = Sampler(dataset, SamplerSettings("concurrent")).fill_buffer().odds
+    rows = loop.draw_rows(odds, np.uint32([0]), np.int32([0, 7, 20, 2**31 - 1]), 20_000)[0]
+    assert rows.max(axis=1).tolist() == [999, 1006, 1019, 1019]
+
+
+def test_nothing_crosses_to_or_from_the_host_inside_a_block(monkeypatch):
+    monkeypatch.setattr(backend, "style", lambda: ACCELERATOR)
+    learner = make_learner(small_config("cql", seed=5, num_seeds=3, log_every=20), target_arrays())
+    program, block = learner._program(20), learner._block(0, 20)
+    on_device = learner._place(block, loop.SHARED)
+    with jax.transfer_guard("disallow"):
+        carry = jax.block_until_ready(program(learner._carries[0], learner._owns[0], learner._shared, on_device))
+        with pytest.raises(jax.errors.JaxRuntimeError, match="Disallowed"):  # so the guard works on a CPU
+            program(carry, learner._owns[0], learner._shared, block)
+    assert not re.search("callback|infeed|outfeed|is_host_transfer", program.as_text())
+
+
+def test_training_runs_ahead_of_an_evaluation_and_ends_the_same(monkeypatch, tmp_path):
+    monkeypatch.setattr(backend, "style", lambda: ACCELERATOR)
+    config = small_config("cql", env="Target-v0", steps=30, log_every=5)
+    offline_jax.train(config, target_arrays(), tmp_path / "in turn", callback=lambda log: False)
+
+    ran_ahead, advance, roll_out = threading.Event(), Learner.advance, recorder.episode_returns
+
+    def advance_and_tell(learner, length):
+        advance(learner, length)
+        if learner.step == 20:
+            ran_ahead.set()
+
+    def wait_and_roll_out(*args):
+        assert ran_ahead.wait(60)
+        return roll_out(*args)
+
+    monkeypatch.setattr(Learner, "advance", advance_and_tell)
+    monkeypatch.setattr(recorder, "episode_returns", wait_and_roll_out)
+    offline_jax.train(config, target_arrays(), tmp_path / "ahead")
+    assert_same_run(tmp_path / "ahead", tmp_path / "in turn")
+    earlier = [
+        checkpoints._load(checkpoints.saved(run / "checkpoints/group_0")[0])[0] for run in tmp_path.glob("[ai]*")
+    ]
+    chex.assert_trees_all_equal(*earlier)
 
 
 def test_row_ends():

@@ -1,0 +1,171 @@
+"""What the studies share: one command line, and one file of results that all of them reuse.
+
+A study runs what the file lacks, and then writes its tables. Stop it at any time. Several copies, one
+per core or device, share the work.
+"""
+
+import argparse
+import contextlib
+import csv
+import dataclasses
+import hashlib
+import json
+import shutil
+import time
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import filelock
+import numpy as np
+
+import offline_jax
+from offline_jax import backend, sweep
+from offline_jax.config import FREE_KEYS, changes, flattened
+from offline_jax.errors import DivergenceError
+from offline_jax.evaluation.scores import has_references, normalised_score
+from offline_jax.reporting.runs import read_runs
+from offline_jax.training import metrics_file
+
+RESULTS = Path(__file__).parent / "results"
+CURVES = ("return", "value_estimate", "monte_carlo_value")
+Config = dict[str, Any]
+Label = TypeVar("Label", bound=Hashable)
+
+
+class Outcome(NamedTuple):
+    """One seed's run. The curves have a value for each evaluation."""
+
+    env: str
+    dataset_return: float
+    seconds: float  # from loading to the last file; on a CPU, summed over cores
+    diverged: bool
+    returns: np.ndarray
+    value_estimates: np.ndarray
+    monte_carlo_values: np.ndarray
+
+    @property
+    def score(self) -> float:
+        """Of the last evaluation; normalised where there are references."""
+        last = self.returns[-1] if len(self.returns) else np.nan
+        return normalised_score(self.env, last) if has_references(self.env) else last
+
+
+@dataclasses.dataclass(frozen=True)
+class Study:
+    name: str
+    full: bool = False
+    report_only: bool = False
+    workdir: Path = Path("runs/studies")
+    results: Path = RESULTS
+
+    @staticmethod
+    def parser(description: str | None) -> argparse.ArgumentParser:
+        parser = argparse.ArgumentParser(description=description)
+        parser.add_argument("--full", action="store_true", help="the paper's size, for an accelerator")
+        parser.add_argument("--report-only", action="store_true", help="train nothing")
+        parser.add_argument("--workdir", type=Path, default=Study.workdir, help="for the unfinished runs")
+        parser.add_argument("--results", type=Path, default=RESULTS, help="the folder for runs.csv and the tables")
+        return parser
+
+    @classmethod
+    def from_arguments(cls, name: str, args: argparse.Namespace) -> "Study":
+        return cls(name + "-full" * args.full, args.full, args.report_only, args.workdir, args.results)
+
+    @property
+    def picture(self) -> Path:
+        return self.results / f"{self.name}.png"
+
+    def run(self, configs: Mapping[Label, Config]) -> dict[Label, list[Outcome]]:
+        """Each config's members, or none if it has not finished."""
+        for config in [] if self.report_only else configs.values():
+            self._finish(config)
+        stored = self._stored()
+        return {label: [stored[key] for key in keys(config) if key in stored] for label, config in configs.items()}
+
+    def write(self, title: str, *parts: str) -> None:
+        text = "\n\n".join([f"# {title}", *parts]) + "\n"
+        self.results.mkdir(parents=True, exist_ok=True)
+        (self.results / f"{self.name}.md").write_text(text, encoding="utf-8")
+        print(text)
+
+    def _stored(self) -> dict[str, Outcome]:
+        path = self.results / "runs.csv"
+        lines = path.read_text(encoding="utf-8").splitlines() if path.exists() else []
+        return {
+            row["key"]: Outcome(
+                row["env"],
+                float(row["dataset_return"]),
+                float(row["seconds"]),
+                bool(row["diverged_at"]),
+                *(np.array(row[name].split(), float) for name in CURVES),
+            )
+            for row in csv.DictReader(lines)
+        }
+
+    def _finish(self, config: Config) -> None:
+        """Trains, unless the result is there or another copy is at it."""
+        folder = self.workdir / _digest(keys(config))
+        try:
+            claim = filelock.FileLock(f"{folder}.lock", timeout=0).acquire()
+        except filelock.Timeout:
+            return
+        with claim:
+            if self._stored().keys() >= set(keys(config)):
+                return
+            clock = time.process_time if backend.is_cpu() else time.perf_counter
+            started, is_continued = clock(), folder.exists()
+            with contextlib.suppress(DivergenceError):  # a result like any other
+                offline_jax.train(config, workdir=folder)
+            rows = _rows(folder, np.nan if is_continued else clock() - started)
+            with filelock.FileLock(self.workdir / "results.lock"):
+                self.results.mkdir(parents=True, exist_ok=True)
+                metrics_file.append(self.results / "runs.csv", list(rows[0]), rows)
+            shutil.rmtree(folder)
+
+
+def keys(config: Config) -> list[str]:
+    return [_key(member) for member in sweep.members(config)]
+
+
+def spread(values: Iterable[float], digits: int = 1) -> str:
+    """The mean and the standard deviation over seeds."""
+    numbers = np.array(list(values))
+    if not numbers.size:
+        return "not run"
+    return f"{numbers.mean():.{digits}f}" + f" ± {numbers.std(ddof=numbers.size > 1):.{digits}f}" * (numbers.size > 1)
+
+
+def scores(outcomes: Sequence[Outcome], digits: int = 1) -> str:
+    lost = sum(outcome.diverged for outcome in outcomes)
+    return spread((outcome.score for outcome in outcomes), digits) + f" ({lost} diverged)" * (lost > 0)
+
+
+def _key(member: sweep.Member) -> str:
+    """Changes with any setting, a default too, so that a result of other settings is never reported."""
+    values = flattened(member.plan.to_dict()) | {"seed": member.seed, "num_seeds": 1}
+    return _digest({key: value for key, value in values.items() if key == "steps" or key not in FREE_KEYS})
+
+
+def _digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def _rows(folder: Path, seconds: float) -> list[dict[str, Any]]:
+    traces = [trace for cell in read_runs([folder]) for trace in cell.traces]
+    rows = []
+    for trace in traces:
+        curves = {name: trace.metrics.get(name, np.zeros(0)) for name in CURVES}
+        settings = changes(trace.member.plan.to_dict()) | {"algorithm": trace.member.plan.run.algorithm}
+        row = {
+            "key": _key(trace.member),
+            "seed": trace.member.seed,
+            "env": trace.env,
+            "dataset_return": f"{trace.dataset_return:.5g}",
+            "seconds": f"{seconds / len(traces):.1f}",
+            "diverged_at": int(np.nanmax(trace.metrics["diverged_at"])) if trace.diverged else "",
+            **{name: " ".join(f"{value:.5g}" for value in curve[np.isfinite(curve)]) for name, curve in curves.items()},
+            "settings": sweep.describe({key: value for key, value in settings.items() if "seed" not in key}),
+        }
+        rows.append(row)
+    return rows
