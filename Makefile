@@ -3,7 +3,7 @@ VENV ?= .venv
 PEER_VENV ?= .venv-d3rlpy
 BIN := $(VENV)/bin
 
-.PHONY: install run test test-outside bench
+.PHONY: install run test test-outside bench accelerator
 
 install: $(VENV)/.installed
 
@@ -31,4 +31,10 @@ $(PEER_VENV)/.installed: benchmarks/d3rlpy-requirements.txt
 	touch $@
 
 bench: install $(PEER_VENV)/.installed
-	$(BIN)/python -m benchmarks.updates --peer-python=$(PEER_VENV)/bin/python $(ARGS)
+	$(BIN)/python -m benchmarks.run --peer-python=$(PEER_VENV)/bin/python $(ARGS)
+
+# For a machine with a GPU, whose own Python has JAX, PyTorch and d3rlpy. It needs no MuJoCo.
+accelerator:
+	$(PYTHON) -m pytest tests/algorithms tests/networks
+	$(PYTHON) -m benchmarks.run --peer-python=$(PYTHON) --paths updates --sizes hopper-1M --rounds=3 \
+		--algorithms cql rc_cql bcq td3_bc iql $(ARGS)

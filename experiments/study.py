@@ -10,6 +10,7 @@ import csv
 import dataclasses
 import hashlib
 import json
+import re
 import shutil
 import time
 from collections.abc import Hashable, Iterable, Mapping, Sequence
@@ -18,6 +19,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import filelock
 import numpy as np
+from flax.traverse_util import unflatten_dict
 
 import offline_jax
 from offline_jax import backend, sweep
@@ -45,36 +47,41 @@ class Outcome(NamedTuple):
     monte_carlo_values: np.ndarray
 
     @property
+    def last_return(self) -> float:
+        return self.returns[-1] if len(self.returns) else np.nan
+
+    @property
     def score(self) -> float:
         """Of the last evaluation; normalised where there are references."""
-        last = self.returns[-1] if len(self.returns) else np.nan
-        return normalised_score(self.env, last) if has_references(self.env) else last
+        return normalised_score(self.env, self.last_return) if has_references(self.env) else self.last_return
 
 
 @dataclasses.dataclass(frozen=True)
 class Study:
-    name: str
+    command: str  # after `python -m experiments.`
     full: bool = False
     report_only: bool = False
     workdir: Path = Path("runs/studies")
     results: Path = RESULTS
 
     @staticmethod
-    def parser(description: str | None) -> argparse.ArgumentParser:
+    def parser(description: str | None, has_sizes: bool = True) -> argparse.ArgumentParser:
         parser = argparse.ArgumentParser(description=description)
-        parser.add_argument("--full", action="store_true", help="the paper's size, for an accelerator")
+        parser.set_defaults(full=False)
+        if has_sizes:
+            parser.add_argument("--full", action="store_true", help="the papers' size, for an accelerator")
         parser.add_argument("--report-only", action="store_true", help="train nothing")
         parser.add_argument("--workdir", type=Path, default=Study.workdir, help="for the unfinished runs")
         parser.add_argument("--results", type=Path, default=RESULTS, help="the folder for runs.csv and the tables")
         return parser
 
     @classmethod
-    def from_arguments(cls, name: str, args: argparse.Namespace) -> "Study":
-        return cls(name + "-full" * args.full, args.full, args.report_only, args.workdir, args.results)
+    def from_arguments(cls, command: str, args: argparse.Namespace) -> "Study":
+        return cls(command + " --full" * args.full, args.full, args.report_only, args.workdir, args.results)
 
     @property
     def picture(self) -> Path:
-        return self.results / f"{self.name}.png"
+        return self.results / ("-".join(re.findall(r"[a-z]\w+", self.command)) + ".png")
 
     def run(self, configs: Mapping[Label, Config]) -> dict[Label, list[Outcome]]:
         """Each config's members, or none if it has not finished."""
@@ -83,10 +90,17 @@ class Study:
         stored = self._stored()
         return {label: [stored[key] for key in keys(config) if key in stored] for label, config in configs.items()}
 
+    def method(self, size: Config, unit: str = "Normalised score") -> str:
+        sizes = sweep.describe({key: value for key, value in size.items() if key not in ("steps", "num_seeds")})
+        return (
+            f"Written by `python -m experiments.{self.command}`. {unit} of the last evaluation, after "
+            f"{size['steps']:,} updates: the mean ± the standard deviation over {size['num_seeds']} seeds."
+        ) + f" Sizes: {sizes}." * bool(sizes)
+
     def write(self, title: str, *parts: str) -> None:
         text = "\n\n".join([f"# {title}", *parts]) + "\n"
         self.results.mkdir(parents=True, exist_ok=True)
-        (self.results / f"{self.name}.md").write_text(text, encoding="utf-8")
+        self.picture.with_suffix(".md").write_text(text, encoding="utf-8")
         print(text)
 
     def _stored(self) -> dict[str, Outcome]:
@@ -113,6 +127,7 @@ class Study:
         with claim:
             if self._stored().keys() >= set(keys(config)):
                 return
+            offline_jax.load_dataset(config["dataset"])  # collecting or downloading it is no part of the run's time
             clock = time.process_time if backend.is_cpu() else time.perf_counter
             started, is_continued = clock(), folder.exists()
             with contextlib.suppress(DivergenceError):  # a result like any other
@@ -120,8 +135,16 @@ class Study:
             rows = _rows(folder, np.nan if is_continued else clock() - started)
             with filelock.FileLock(self.workdir / "results.lock"):
                 self.results.mkdir(parents=True, exist_ok=True)
-                metrics_file.append(self.results / "runs.csv", list(rows[0]), rows)
+                new = [row for row in rows if row["key"] not in self._stored()]
+                metrics_file.append(self.results / "runs.csv", list(rows[0]), new)
             shutil.rmtree(folder)
+
+
+def merged(*layers: Config) -> Config:
+    """A config from layers of dotted keys. The `agent.*` keys that its algorithm lacks are left out."""
+    values = {key: value for layer in layers for key, value in layer.items()}
+    known = flattened(offline_jax.default_config(values["algorithm"]))
+    return unflatten_dict({key: value for key, value in values.items() if key in known or "agent." not in key}, sep=".")
 
 
 def keys(config: Config) -> list[str]:

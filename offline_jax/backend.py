@@ -5,8 +5,11 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+import platformdirs
+from jax.experimental.compilation_cache import compilation_cache
 
 INPUTS_PER_PIECE = 3800
+CACHE_BYTES = 1_000_000_000
 
 
 class Style(NamedTuple):
@@ -33,6 +36,15 @@ def style() -> Style:
 def on_host() -> Any:
     """A context in which this thread's work does not queue behind an accelerator's updates."""
     return jax.default_device(jax.local_devices(backend="cpu")[0])
+
+
+def keep_compiled_programs() -> None:
+    """Turns on JAX's persistent cache, unless the user has chosen a folder for it."""
+    if jax.config.jax_compilation_cache_dir is None:  # type: ignore[attr-defined]
+        jax.config.update("jax_compilation_cache_dir", platformdirs.user_cache_dir("offline_jax"))
+        jax.config.update("jax_compilation_cache_max_size", CACHE_BYTES)
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+        compilation_cache.reset_cache()  # JAX looks for the folder at its first compilation alone
 
 
 def num_threads() -> int:

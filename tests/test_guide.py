@@ -1,3 +1,4 @@
+import importlib
 import re
 import shlex
 from pathlib import Path
@@ -6,10 +7,13 @@ import pytest
 
 import offline_jax
 from experiments import heater_log
+from offline_jax import algorithms
 from offline_jax.cli.config_flags import config_from_flags
 from offline_jax.cli.main import main
+from tests.helpers import target_arrays
 
-GUIDE = (Path(__file__).parents[1] / "docs/own-data.md").read_text()
+DOCS = Path(__file__).parents[1] / "docs"
+GUIDE = (DOCS / "own-data.md").read_text()
 SMALL = ["--config.steps=20", "--config.agent.hidden_sizes=(32, 32)", "--config.estimate.steps=20"]
 
 
@@ -34,3 +38,23 @@ def test_the_guides_commands_and_code_run(tmp_path, monkeypatch, capsys):
     for code in re.findall(r"```python\n(.*?)```", GUIDE, re.DOTALL):
         exec(code, names)
     assert any(names["valve"][0] == pytest.approx(offline_jax.load_policy("runs/heater", n)([18.5, 3])) for n in (0, 1))
+
+
+def test_the_added_algorithm_trains_and_its_policy_loads_through_an_entry_point(tmp_path, monkeypatch):
+    page = (DOCS / "extending.md").read_text()
+    (tmp_path / "my_package.py").write_text(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0])
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(algorithms, "ALGORITHMS", dict(algorithms.ALGORITHMS))
+    config = importlib.import_module("my_package").config
+    config.update(steps=600, env="Target-v0", agent={"hidden_sizes": (32, 32)})
+    unweighted, weighted = offline_jax.train(config, target_arrays(), tmp_path / "run").returns
+    assert unweighted < -0.5 and weighted > -0.1
+
+    del algorithms.ALGORITHMS["weighted"]
+    with pytest.raises(offline_jax.InputError, match="Unknown algorithm"):
+        offline_jax.load_policy(tmp_path / "run", 1)
+    (tmp_path / "my_package-1.dist-info").mkdir()
+    (tmp_path / "my_package-1.dist-info/METADATA").write_text("Name: my_package\n")
+    entry = "[offline_jax.algorithms]\nweighted = my_package:RewardWeightedCloning\n"
+    (tmp_path / "my_package-1.dist-info/entry_points.txt").write_text(entry)
+    assert offline_jax.load_policy(tmp_path / "run", 1)([0.5, 0]) == pytest.approx(70, abs=6)

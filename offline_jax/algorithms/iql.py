@@ -9,7 +9,7 @@ from offline_jax.algorithms import common, deterministic
 from offline_jax.algorithms.common import Metrics, Params, Trainable
 from offline_jax.batch import Batch
 from offline_jax.networks.gaussian import LOG_STD_RANGE
-from offline_jax.settings import static, traced
+from offline_jax.settings import traced
 
 BATCH_SIZE = 256
 SAMPLER = "uniform"

@@ -19,15 +19,15 @@ class Task(NamedTuple):
 
 class Behaviour(NamedTuple):
     policy: str | None  # the shipped policy that it follows, or a DDPG agent
-    noise: float  # the standard deviation of the Gaussian noise on that policy's actions, which span [-1, 1]
+    noise: float  # the standard deviation of the Gaussian noise on that policy's actions, over their limit
     uniform_share: float  # of steps that take a uniformly random action instead
     rows: int  # the dataset's size, unless its id gives one
 
-    def actor(self, policy: Actor | None, action_size: int, rng: np.random.Generator) -> Actor:
+    def actor(self, policy: Actor | None, action_size: int, rng: np.random.Generator, limit: float = 1) -> Actor:
         def act(observations: np.ndarray) -> np.ndarray:
-            actions = rng.uniform(-1, 1, (len(observations), action_size))
+            actions = rng.uniform(-limit, limit, (len(observations), action_size))
             if policy is not None:
-                noisy = np.clip(policy(observations) + rng.normal(0, self.noise, actions.shape), -1, 1)
+                noisy = np.clip(policy(observations) + rng.normal(0, self.noise * limit, actions.shape), -limit, limit)
                 actions = np.where(rng.random((len(actions), 1)) < self.uniform_share, actions, noisy)
             return actions.astype(np.float32)
 
@@ -39,6 +39,7 @@ TASKS = {
     "walker2d": Task("Walker2d-v5", 2500, 4200),
     "halfcheetah": Task("HalfCheetah-v5", 4500, 9200),
 }
+ENVS = {name: task.env for name, task in TASKS.items()} | {"pendulum": "Pendulum-v1"}  # which has no shipped policy
 BEHAVIOURS = {
     "random": Behaviour(None, noise=0, uniform_share=1, rows=200_000),
     "medium": Behaviour("medium", noise=0.1, uniform_share=0, rows=200_000),

@@ -3,14 +3,14 @@
 import re
 import zlib
 from collections.abc import Iterator
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import gymnasium
 import numpy as np
 from filelock import FileLock
 from minari.storage import get_dataset_path
 
-from offline_jax.collection.behaviours import BEHAVIOURS, LEARNING_DDPG, TASKS, TRAINED_DDPG, weights_path
+from offline_jax.collection.behaviours import BEHAVIOURS, ENVS, LEARNING_DDPG, TASKS, TRAINED_DDPG, weights_path
 from offline_jax.collection.ddpg_runs import run_ddpg
 from offline_jax.console import progress_bar
 from offline_jax.data.dataset import Episode
@@ -33,9 +33,10 @@ class Recipe(NamedTuple):
     @classmethod
     def parse(cls, dataset_id: str) -> Self:
         match = re.fullmatch(NAMESPACE + r"(\w+)/([a-z-]+)(?:-([1-9]\d*))?-v0", dataset_id)
-        if not match or match[1] not in TASKS or match[2] not in BEHAVIOURS:
-            tasks, behaviours = ",".join(TASKS), ",".join(BEHAVIOURS)
-            raise InputError(f"The built-in datasets are {NAMESPACE}{{{tasks}}}/{{{behaviours}}}[-ROWS]-v0.")
+        is_known = match and match[1] in TASKS and match[2] in BEHAVIOURS
+        if not match or not (is_known or match.group(1, 2) == ("pendulum", "random")):
+            names = f"{{{','.join(TASKS)}}}/{{{','.join(BEHAVIOURS)}}}"
+            raise InputError(f"The built-in datasets are {NAMESPACE}{names}[-ROWS]-v0, and pendulum/random.")
         rows = int(match[3] or BEHAVIOURS[match[2]].rows)
         if rows > MAX_ROWS:
             raise InputError(f"A built-in dataset has at most {MAX_ROWS:,} rows.")
@@ -44,9 +45,10 @@ class Recipe(NamedTuple):
     def episodes(self) -> Iterator[Episode]:
         """The same episodes every time, up to the simulator's and the processor's rounding."""
         behaviour = BEHAVIOURS[self.behaviour]
-        envs = [gymnasium.make(TASKS[self.task].env) for _ in range(NUM_ENVS)]
+        envs = [gymnasium.make(ENVS[self.task]) for _ in range(NUM_ENVS)]
         rng = np.random.default_rng(zlib.crc32(f"{self.task}/{self.behaviour}".encode()))
-        actor = behaviour.actor(self._policy(), envs[0].action_space.sample().size, rng)
+        space: Any = envs[0].action_space
+        actor = behaviour.actor(self._policy(), space.high.size, rng, float(space.high.max()))
         rows = 0
         with progress_bar(f"Collecting {self.task} {self.behaviour}", self.rows, "steps") as bar:
             while True:
@@ -78,7 +80,7 @@ def ensure_collected(dataset_id: str) -> None:
 
 
 def _collect(dataset_id: str, recipe: Recipe) -> None:
-    env_id, behaviour = TASKS[recipe.task].env, BEHAVIOURS[recipe.behaviour]
+    env_id, behaviour = ENVS[recipe.task], BEHAVIOURS[recipe.behaviour]
     episodes, files = recipe.episodes(), {}
     if behaviour.policy == LEARNING_DDPG:
         log, agent = run_ddpg(env_id, recipe.rows, behaviour.noise)

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from offline_jax import settings, storage
+from offline_jax import backend, settings, storage
 from offline_jax.config import Config
 from offline_jax.console import say
 from offline_jax.errors import DivergenceError, InputError
@@ -41,6 +41,7 @@ def train(
             If it holds this same run, that is continued, extended to a larger `steps`, or just reported.
         callback: given a `Log` for each row of metrics.csv. Returning True ends that group's training.
     """
+    backend.keep_compiled_programs()
     groups, datasets, record = survey(config, dataset)
     folder = Path(workdir).expanduser() if workdir else _default_folder(record)
     columns = [*metrics_file.FIRST_COLUMNS, *dict.fromkeys(name for group in groups for name in group.metrics)]

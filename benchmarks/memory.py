@@ -1,17 +1,10 @@
-"""Loading a table of 40 columns: `python -m benchmarks.tables [--memory]`, on an idle machine.
-
-It times a CSV of 1M rows beside PyArrow's own read. With `--memory` it measures the peak of a process that loads
-10M rows and trains on them (Linux only).
-"""
+"""The peak memory to load a table of 10M rows and train on it: `python -m benchmarks.memory`, on Linux."""
 
 import argparse
 import re
-import statistics
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -38,12 +31,6 @@ def write(path: Path, rows: int) -> None:
             file.write_table(piece(start))
 
 
-def seconds(read: Callable[[Path], object], path: Path) -> float:
-    started = time.perf_counter()
-    read(path)
-    return time.perf_counter() - started
-
-
 def train_and_report_peak(path: Path) -> None:
     dataset = offline_jax.load_dataset(path)
     offline_jax.train({"algorithm": "cql", "steps": 50, "estimate": {"steps": 50}}, dataset, f"{path}.run")
@@ -54,21 +41,14 @@ def train_and_report_peak(path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--memory", action="store_true")
     parser.add_argument("--peak-of", type=Path, help="measure this file's peak in this process")
     args = parser.parse_args()
     if args.peak_of:
         return train_and_report_peak(args.peak_of)
     with tempfile.TemporaryDirectory() as folder:
         for path in (Path(folder, "log.csv"), Path(folder, "log.parquet")):
-            write(path, 10_000_000 if args.memory else 1_000_000)
-            if args.memory:
-                subprocess.run([sys.executable, "-m", "benchmarks.tables", f"--peak-of={path}"], check=True)
-                continue
-            own = pyarrow.csv.read_csv if path.suffix == ".csv" else pyarrow.parquet.read_table
-            turns = [(seconds(own, path), seconds(offline_jax.load_dataset, path)) for _ in range(5)]
-            theirs, ours = map(statistics.median, zip(*turns, strict=True))
-            print(f"{path.suffix}: PyArrow {theirs:.2f} s, load_dataset {ours:.2f} s, ratio {ours / theirs:.2f}")
+            write(path, 10_000_000)
+            subprocess.run([sys.executable, "-m", "benchmarks.memory", f"--peak-of={path}"], check=True)
 
 
 if __name__ == "__main__":
