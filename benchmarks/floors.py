@@ -5,6 +5,7 @@ from unittest import mock
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from benchmarks.timing import once, seconds_per_unit
 from offline_jax import backend
@@ -32,7 +33,7 @@ def update_floor(learner: Learner, hyper: Hyper) -> float:
     state, counts = jax.eval_shape(learner.algorithm.init, key, batch, hyper), []
     with mock.patch.object(backend, "num_pieces", lambda *_: 1):  # XLA counts a loop's body once
         for step in range(getattr(hyper, "actor_every", 1)):
-            update = jax.jit(functools.partial(learner.algorithm.update, step=step))
+            update = jax.jit(functools.partial(learner.algorithm.update, step=np.int32(step)))  # type: ignore[arg-type]
             compiled = update.lower(state, batch, key, hyper).compile(backend.compiler_options(runs_once=True))
-            counts.append(compiled.cost_analysis()["flops"])
+            counts.append(compiled.cost_analysis()["flops"])  # type: ignore[index]
     return sum(counts) / len(counts) / operations_per_second(hyper.bfloat16)

@@ -56,8 +56,8 @@ def peer_turn(peer: subprocess.Popen, request: tuple[str, ...]) -> float:
 def run_race(race: Race, peer: subprocess.Popen, rounds: int) -> Iterator[dict[str, Any]]:
     """For each of our jobs, the seconds of each round: its own, the peer's and its floor's."""
     jobs = [job for job in dict.fromkeys([*race.ours.values(), *race.floors.values()]) if callable(job)]
-    for job in jobs:
-        job()  # compiles, and warms the caches
+    for unused in jobs:
+        unused()  # compiles, and warms the caches
     turns: dict[Any, Callable[[], float]] = {
         job: functools.partial(seconds_per_unit, job, SECONDS_PER_TURN) for job in jobs
     }

@@ -13,7 +13,18 @@ TASKS, ABLATION_TASK = ("walker2d", "halfcheetah"), "walker2d"
 HARDEST, EXPERT_MAJORITY, MEDIUM = "0.9", "0.1", "medium"
 
 # Chosen on seeds from 100 up, for all tasks and shares. CQL takes those of the keys that it has.
-SETTING: Config = {}
+SETTING: Config = {
+    "sampler.power": 2.0,
+    "agent.critic_rate": 1e-3,
+    "agent.actor_rate": 1e-3,
+    "agent.target_rate": 0.01,
+    "agent.initial_temperature": 0.1,
+    "agent.temperature_rate": 0.0,
+    "agent.cloning_weight": 1.0,
+    "agent.rare_penalty_power": 1.0,
+    "agent.rare_penalty_limit": 10.0,
+    "agent.max_delta": 0.02,
+}
 CPU_SIZE: Config = {
     "steps": 50_000,
     "num_seeds": 3,

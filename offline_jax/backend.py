@@ -9,6 +9,7 @@ import platformdirs
 from jax.experimental.compilation_cache import compilation_cache
 
 INPUTS_PER_PIECE = 3800
+LARGEST_TRANSPOSE = 100_000
 CACHE_BYTES = 1_000_000_000
 
 
@@ -91,3 +92,12 @@ def num_pieces(batch_size: int, inputs_per_row: int) -> int:
         return 1
     wanted = max(1, batch_size * inputs_per_row // INPUTS_PER_PIECE)
     return max(count for count in range(1, wanted + 1) if batch_size % count == 0)
+
+
+def transposes_apart(size: int, bfloat16: bool) -> bool:
+    """Whether to transpose a product's left operand beforehand.
+
+    XLA's fast CPU kernels take no transposed one. Without them float32 is slower, unless the operand
+    is too large for the cache, and bfloat16 fails under `vmap`.
+    """
+    return is_cpu() and (bfloat16 or size <= LARGEST_TRANSPOSE)

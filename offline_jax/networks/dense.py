@@ -8,6 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import DTypeLike
 
+from offline_jax import backend
+
 
 def _contract(subscripts: str, left: Array, right: Array, dtype: DTypeLike) -> Array:
     operands = left.astype(dtype), right.astype(dtype)
@@ -27,15 +29,20 @@ def _forward(inputs: Array, kernel: Array, dtype: DTypeLike) -> tuple[Array, tup
 
 def _backward(dtype: DTypeLike, operands: tuple[Array, Array], cotangent: Array) -> tuple[Array, Array]:
     inputs, kernel = operands
-    input_cotangent = _contract("ro,io->ri", cotangent, kernel, dtype)
-    if kernel.shape[1] == 1:
-        return input_cotangent, _contract("r,ri->i", cotangent[:, 0], inputs, dtype)[:, None]
-    if dtype == jnp.float32:
-        return input_cotangent, _contract("ri,ro->io", inputs, cotangent, dtype)
-    # XLA's CPU kernel for bfloat16 takes no transposed left operand. With the transpose folded into
-    # the product, that runs in float32 or, under `vmap`, fails. A row of padding keeps them apart.
+    return _contract("ro,io->ri", cotangent, kernel, dtype), _kernel_cotangent(inputs, cotangent, dtype)
+
+
+def _kernel_cotangent(inputs: Array, cotangent: Array, dtype: DTypeLike) -> Array:
+    """`inputs.T @ cotangent`"""
+    if cotangent.shape[1] == 1:
+        return _contract("r,ri->i", cotangent[:, 0], inputs, dtype)[:, None]
+    if dtype == jnp.float32 and cotangent.shape[1] < inputs.shape[1]:
+        return _kernel_cotangent(cotangent, inputs, dtype).T  # the narrower is the quicker to transpose
+    if not backend.transposes_apart(inputs.size, dtype == jnp.bfloat16):
+        return _contract("ri,ro->io", inputs, cotangent, dtype)
+    # A row of padding keeps XLA from folding the transpose into the product.
     transposed = jnp.pad(inputs.T.astype(dtype), ((0, 1), (0, 0)))
-    return input_cotangent, _contract("ir,ro->io", transposed, cotangent, dtype)[:-1]
+    return _contract("ir,ro->io", transposed, cotangent, dtype)[:-1]
 
 
 product.defvjp(_forward, _backward)

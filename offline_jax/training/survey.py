@@ -72,7 +72,7 @@ def survey(config: Config, dataset: Any = None) -> tuple[list[Group], Datasets, 
         for group in groups
         for member in group.members
     }
-    versions = {name: importlib.metadata.version(name) for name in LIBRARIES}
+    versions = {name: own.version for name in LIBRARIES for own in importlib.metadata.distributions(name=name)}
     record = plan.to_dict() | {
         "dataset": plan.run.dataset if dataset is None else datasets.get(groups[-1].plan)[0].source,
         "precision": "bfloat16" if plan.agent.bfloat16 else "float32",
