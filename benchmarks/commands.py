@@ -1,5 +1,6 @@
 """What a user waits for on the command line. Each job starts a new process."""
 
+import functools
 import os
 import subprocess
 import sys
@@ -56,17 +57,20 @@ def starting(scope: Scope) -> Iterator[Race]:
 
 
 def whole_run(scope: Scope) -> Iterator[Race]:
-    """With 20 evaluations. BC's updates are the cheapest, so all else weighs most beside them."""
-    dataset, folder = "builtin/hopper/medium-v0", scope.folder / "run"
-    load_dataset(dataset)
-    started = time.perf_counter()
-    run("train", "--config=bc", f"--config.dataset={dataset}", "--config.steps=100000", f"--workdir={folder}")
-    seconds, updating = (
-        time.perf_counter() - started,
-        1e5 / storage.read_json(folder / "summary.json")["updates_per_second"],
-    )
-    yield Race(
-        "command", "Hopper-v5", {"train bc, 100,000 updates": seconds}, floors={"train bc, 100,000 updates": updating}
-    )
-    jobs = {name: once(lambda name=name: run(name, folder)) for name in ("evaluate", "export", "report")}  # type: ignore[misc]
+    """With 20 evaluations. These updates are among the cheapest, so all else weighs most beside them."""
+    load_dataset(dataset := "builtin/hopper/medium-v0")
+    for algorithm in ("bc", "td3_bc"):
+        started, folder = time.perf_counter(), scope.folder / algorithm
+        run(
+            "train",
+            f"--config={algorithm}",
+            f"--config.dataset={dataset}",
+            "--config.steps=100000",
+            "--workdir",
+            folder,
+        )
+        seconds, name = time.perf_counter() - started, f"train {algorithm}, 100,000 updates"
+        updating = 100_000 / storage.read_json(folder / "summary.json")["updates_per_second"]
+        yield Race("command", "Hopper-v5", {name: seconds}, floors={name: updating})
+    jobs = {name: once(functools.partial(run, name, folder)) for name in ("evaluate", "export", "report")}
     yield Race("command", "Hopper-v5", jobs)

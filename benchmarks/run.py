@@ -21,7 +21,7 @@ import jax
 from benchmarks import commands, paths
 from benchmarks.floors import operations_per_second
 from benchmarks.paths import Race, Scope
-from benchmarks.timing import REPLY, seconds_per_unit
+from benchmarks.timing import ask, seconds_per_unit
 from offline_jax import backend
 from offline_jax.algorithms import BUILT_IN
 from offline_jax.reporting.tables import markdown
@@ -44,25 +44,16 @@ SECONDS_PER_TURN = 1.0
 SECONDS_TO_SETTLE = 0.2  # a thread pool spins for a moment after its turn
 
 
-def peer_turn(peer: subprocess.Popen, request: tuple[str, ...]) -> float:
-    assert peer.stdin and peer.stdout
-    print(json.dumps([request, SECONDS_PER_TURN]), file=peer.stdin, flush=True)
-    for line in peer.stdout:
-        if line.startswith(REPLY):
-            return float(line.removeprefix(REPLY))
-    raise SystemExit(f"d3rlpy failed at {request}.")
-
-
 def run_race(race: Race, peer: subprocess.Popen, rounds: int) -> Iterator[dict[str, Any]]:
     """For each of our jobs, the seconds of each round: its own, the peer's and its floor's."""
     jobs = [job for job in dict.fromkeys([*race.ours.values(), *race.floors.values()]) if callable(job)]
-    for unused in jobs:
-        unused()  # compiles, and warms the caches
+    for warm_up in jobs:
+        warm_up()  # compiles, and warms the caches
     turns: dict[Any, Callable[[], float]] = {
         job: functools.partial(seconds_per_unit, job, SECONDS_PER_TURN) for job in jobs
     }
     if race.peer:
-        turns[race.peer] = functools.partial(peer_turn, peer, race.peer)
+        turns[race.peer] = functools.partial(ask, peer, [race.peer, SECONDS_PER_TURN])
     seconds: dict[Any, list[float]] = {side: [] for side in turns}
     for side in [*turns] * rounds:
         time.sleep(SECONDS_TO_SETTLE)
@@ -129,7 +120,7 @@ def main() -> None:
     ):
         # The peer shares the accelerator, so JAX may not take all of its memory.
         os.environ.update(XLA_PYTHON_CLIENT_PREALLOCATE="false", MINARI_DATASETS_PATH=f"{folder}/minari")
-        peer_turn(peer, ("policy_call", "bc", "hopper-10k"))  # waits out its start
+        ask(peer, [("policy_call", "bc", "hopper-10k"), 0])  # waits out its start
         print(hardware := machine())
         for name in args.paths:
             for race in PATHS[name](Scope(args.sizes, args.algorithms, args.members, Path(folder))):

@@ -1,8 +1,11 @@
 """What we and the peer share: the data, and the way that a job is timed. It needs only numpy."""
 
 import functools
+import json
+import subprocess
 import time
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +13,7 @@ Job = Callable[[], float]  # does some work to its end, and returns how many uni
 SHAPES = {"hopper": (11, 3), "walker": (17, 6), "humanoid": (348, 17)}
 ROWS = {"10k": 10_000, "1M": 1_000_000, "10M": 10_000_000}
 EPISODE_LENGTH = 1_000
-REPLY = "seconds:"
+REPLY = "reply:"  # marks the peer's answers among its own log lines
 
 
 @functools.lru_cache(1)
@@ -39,3 +42,12 @@ def seconds_per_unit(job: Job, at_least: float) -> float:
     while not units or time.perf_counter() - started < at_least:
         units += job()
     return (time.perf_counter() - started) / units
+
+
+def ask(peer: subprocess.Popen, request: Any) -> Any:
+    assert peer.stdin and peer.stdout
+    print(json.dumps(request), file=peer.stdin, flush=True)
+    for line in peer.stdout:
+        if line.startswith(REPLY):
+            return json.loads(line.removeprefix(REPLY))
+    raise SystemExit(f"d3rlpy failed at {request!s:.100}.")

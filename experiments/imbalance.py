@@ -15,6 +15,7 @@ HARDEST, EXPERT_MAJORITY, MEDIUM = "0.9", "0.1", "medium"
 # Chosen on seeds from 100 up, for all tasks and shares. CQL takes those of the keys that it has.
 SETTING: Config = {
     "sampler.power": 2.0,
+    "sampler.lift": "rewarding",
     "agent.critic_rate": 1e-3,
     "agent.actor_rate": 1e-3,
     "agent.target_rate": 0.01,

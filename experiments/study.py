@@ -30,7 +30,7 @@ from offline_jax.reporting.runs import read_runs
 from offline_jax.training import metrics_file
 
 RESULTS = Path(__file__).parent / "results"
-CURVES = ("return", "value_estimate", "monte_carlo_value")
+CURVES = ("return", "value_estimate", "monte_carlo_value", "q")
 Config = dict[str, Any]
 Label = TypeVar("Label", bound=Hashable)
 
@@ -45,6 +45,7 @@ class Outcome(NamedTuple):
     returns: np.ndarray
     value_estimates: np.ndarray
     monte_carlo_values: np.ndarray
+    q: np.ndarray  # for each row of the log
 
     @property
     def last_return(self) -> float:

@@ -58,3 +58,9 @@ def test_the_added_algorithm_trains_and_its_policy_loads_through_an_entry_point(
     entry = "[offline_jax.algorithms]\nweighted = my_package:RewardWeightedCloning\n"
     (tmp_path / "my_package-1.dist-info/entry_points.txt").write_text(entry)
     assert offline_jax.load_policy(tmp_path / "run", 1)([0.5, 0]) == pytest.approx(70, abs=6)
+
+
+def test_the_tabular_example_prints_what_it_says(capsys):
+    exec(re.findall(r"```python\n(.*?)```", (DOCS / "tabular.md").read_text(), re.DOTALL)[0], {})
+    printed = [float(number) for number in re.findall(r"[\d.e-]+", capsys.readouterr().out)]
+    assert printed == pytest.approx([1 / 0.19, 0.9 / 0.19, 1, 0, 0], abs=1e-6)

@@ -2,6 +2,7 @@
 
 import argparse
 import errno
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -16,6 +17,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     if overrides and args.command not in ("train", "inspect"):
         parser.error(f"unrecognized arguments: {' '.join(overrides)}")
     args.distributed = args.command == "train" and (args.distributed or args.coordinator is not None)
+    gc.set_threshold(100_000)  # imports and tracing make many objects, and little garbage
     try:
         from offline_jax.cli import commands
 

@@ -66,7 +66,7 @@ class Clusters:
     sizes: np.ndarray  # [clusters], n_c over the mean n
 
     @classmethod
-    def fit(cls, dataset: Dataset, count: int, seed: int, beta: float = 0) -> Self:
+    def fit(cls, dataset: Dataset, count: int, seed: int, beta: float = 0, by_reward: bool = False) -> Self:
         """A `beta` above 0 replaces n_c by Cui et al.'s effective number, (1 - beta^n_c) / (1 - beta)."""
         columns = [dataset.observations, dataset.actions] if dataset.action_labels is None else [dataset.observations]
         centres = Centres.fit(columns, count, seed)
@@ -75,9 +75,17 @@ class Clusters:
         sizes = np.maximum(counts, max(LEAST_RELATIVE_SIZE * counts.mean(), LEAST_ROWS), dtype=np.float64)
         if 0 < beta < 1:
             sizes = (1 - beta**sizes) / (1 - beta)
+        if by_reward:
+            sizes = sizes.max() * (sizes / sizes.max()) ** merits(dataset.rewards, labels, counts)
         return cls(centres, labels, sizes / sizes.mean())
 
     def extras(self, dataset: Dataset) -> dict[str, np.ndarray]:
         """The columns that reduced-conservativeness CQL reads from each batch."""
         sizes, state_labels = self.sizes.astype(np.float32), self.centres.nearest(dataset.observations)
         return {"cluster_size": sizes[self.labels], "state_cluster_size": sizes[state_labels]}
+
+
+def merits(rewards: np.ndarray, labels: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """By how many standard deviations each cluster's mean reward passes the data's, kept between 0 and 1."""
+    means = np.bincount(labels, rewards, len(counts)) / np.maximum(counts, 1)
+    return np.clip((means - rewards.mean(dtype=float)) / (rewards.std(dtype=float) or np.inf), 0, 1)

@@ -28,6 +28,7 @@ class SamplerSettings:
     num_clusters: int = static(10, low=1, high=1_000)  # k; 1 turns the pseudo-labels off
     power: float = static(1.0, high=4)  # p: `cluster` draws a row in proportion to n_c^-p
     effective_beta: float = static(0.0, high=1)  # above 0, the effective number stands in for n_c
+    lift: str = static("all", choices=("all", "rewarding"))  # which rare clusters count as rare
     temperature: float = static(0.1, low=1e-3)  # T of `return`
 
 
@@ -39,7 +40,8 @@ class Sampler:
 
     @functools.cached_property
     def clusters(self) -> Clusters:
-        return Clusters.fit(self.dataset, self.options.num_clusters, self.options.seed, self.options.effective_beta)
+        own = self.options
+        return Clusters.fit(self.dataset, own.num_clusters, own.seed, own.effective_beta, own.lift == "rewarding")
 
     @functools.cached_property
     def probabilities(self) -> np.ndarray:

@@ -56,6 +56,22 @@ def test_cluster_weights(options, masses):
     assert_allclose(np.add.reduceat(weights, [0, 3200, 4000]), np.divide(masses, sum(masses)), rtol=1e-3)
 
 
+@pytest.mark.parametrize(
+    ("rewards", "masses"),
+    [
+        ([0, 1, -1], [16, 16, 1]),  # the second passes the mean by 1.8 standard deviations, so it is lifted in full
+        ([1, 0, 0], [16, 4, 1]),
+        ([3, 3, 3], [16, 4, 1]),
+        ([0, 1, 10], [16, 4 * 4 ** (1 / 3 / (284 / 63) ** 0.5), 16]),  # the mean is 2/3, the variance 284/63
+    ],
+)
+def test_only_rewarding_clusters_are_lifted(rewards, masses):
+    dataset = blobs([3200, 800, 200], [[0, 0], [1, 0], [0, 1]])
+    dataset.rewards[:] = np.repeat(rewards, [3200, 800, 200])
+    weights = sampling_weights(dataset, "cluster", num_clusters=3, lift="rewarding")
+    assert_allclose(np.add.reduceat(weights, [0, 3200, 4000]), np.divide(masses, sum(masses)), rtol=1e-3)
+
+
 @pytest.mark.parametrize("outliers", [1, 5, 30])
 def test_outlying_rows_neither_take_over_nor_hide_the_real_clusters(outliers):
     dataset = blobs([18_000, 2_000, outliers], [[0, 0], [1, 1], [0, 1e6]])
