@@ -21,8 +21,8 @@ SETTING: Config = {
     "agent.target_rate": 0.01,
     "agent.initial_temperature": 0.1,
     "agent.temperature_rate": 0.0,
-    "agent.cloning_weight": 1.0,
-    "agent.rare_penalty_power": 1.0,
+    "agent.cloning_weight": 0.5,
+    "agent.rare_penalty_power": 2.0,
     "agent.rare_penalty_limit": 10.0,
     "agent.max_delta": 0.02,
 }
@@ -40,6 +40,7 @@ MAIN: dict[str, Config] = {"cql": {"algorithm": "cql"}, "rc_cql": {"algorithm": 
 VARIANTS: dict[str, Config] = {
     "cql with quality": {"algorithm": "cql", "sampler.name": "quality"},
     "cql with return": {"algorithm": "cql", "sampler.name": "return"},
+    "rc_cql lifting all rare clusters": {"sampler.lift": "all"},
     "rc_cql without pseudo-labels": {"sampler.num_clusters": 1},
     "rc_cql without resampling and reweighting": {"sampler.name": "uniform", "agent.reweight": False},
     "rc_cql without the rare-cluster penalty": {"agent.rare_penalty": False},

@@ -7,27 +7,22 @@ import numpy as np
 
 import offline_jax
 from configs import imbalanced
-from experiments.imbalance import MEDIUM, dataset_id
+from experiments.imbalance import MEDIUM, SETTING, dataset_id
 from experiments.study import Config, Outcome, Study, merged, scores, spread
 from offline_jax.collection.behaviours import TASKS
 from offline_jax.config import changes
 from offline_jax.reporting.tables import markdown
 
 ALGORITHMS = ("bc", "bcq", "cql", "rc_cql", "td3_bc", "iql", "rebrac")
-PAIRINGS = tuple(itertools.product(("bc", "td3_bc", "iql"), ("return", "quality")))
+PAIRINGS = tuple(itertools.product(("bc", "cql", "td3_bc", "iql"), ("return", "quality")))
 CPU_SIZE: Config = {
-    "steps": 10_000,
+    "steps": 20_000,
     "num_seeds": 3,
     "batch_size": 64,
     "agent.hidden_sizes": (128, 128),
     "agent.vae_hidden_sizes": (128, 128),
     "agent.num_actions": 1,
     "agent.gradient_draws": 1,
-    "agent.actor_rate": 1e-3,
-    "agent.critic_rate": 1e-3,
-    "agent.value_rate": 1e-3,
-    "agent.target_rate": 0.01,
-    "agent.decay_steps": 10_000,
 }
 FULL_SIZE: Config = {"steps": 1_000_000, "num_seeds": 3}
 SHIPPED = "configs/imbalanced.py"
@@ -69,14 +64,17 @@ def shipped_table(results: Results) -> str:
 def main() -> None:
     study = Study.from_arguments("scoreboard", Study.parser(__doc__).parse_args())
     size = FULL_SIZE if study.full else CPU_SIZE
-    common = size | {"eval_every": size["steps"], "log_every": 1_000}
+    run = {"eval_every": size["steps"], "agent.decay_steps": size["steps"], "log_every": 1_000}
+    common = SETTING | {"agent.value_rate": SETTING["agent.critic_rate"]} | size | run
     shipped = imbalanced.get_config()
     methods = {
         (data, SHIPPED): changes(shipped) | {"algorithm": shipped.algorithm, "num_seeds": 3} for data in ("0.9", "0.99")
     }
     methods |= {(data, name): common | {"algorithm": name} for data in (MEDIUM, "0.9") for name in ALGORITHMS}
     methods |= {
-        ("0.99", f"{name} with {by}"): common | {"algorithm": name, "sampler.name": by} for name, by in PAIRINGS
+        ("0.99", f"{name} with {by}"): common
+        | {"algorithm": name, "sampler.name": by, "sampler.temperature": shipped.sampler.temperature}
+        for name, by in PAIRINGS
     }
     results = study.run(
         {
@@ -87,7 +85,10 @@ def main() -> None:
     )
     study.write(
         "Scoreboard",
-        study.method(size) + " Seconds are of one seed's whole run; on a CPU, of one core.",
+        study.method(size)
+        + " Each algorithm takes those keys of `experiments.imbalance.SETTING` that it has, and its rates "
+        f"decay over the run. `return` has a temperature of {shipped.sampler.temperature}. "
+        "Seconds are of one seed's whole run; on a CPU, of one core.",
         *(table(results, data) for data in (MEDIUM, "0.9", "0.99")),
         f"`{SHIPPED}` has its own sizes. Its figures are in percent of the return of the data's expert:",
         shipped_table(results),

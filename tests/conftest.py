@@ -12,6 +12,9 @@ gymnasium.register("Target-v0", "tests.helpers:TargetEnv", max_episode_steps=5)
 gymnasium.register("BonusTarget-v0", "tests.helpers:TargetEnv", max_episode_steps=5, kwargs={"bonus": 3.0})
 gymnasium.register("EndlessTarget-v0", "tests.helpers:TargetEnv")
 
+# A sixth less compiling, and tiny networks run no slower.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
+
 
 def pytest_configure(config):
     """Compiling takes most of the time, so all workers and child processes share what is compiled."""

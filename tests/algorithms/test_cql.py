@@ -126,7 +126,10 @@ def test_actor_loss_during_and_after_the_warm_start(state, step, cloning):
     likelihood = reference.log_density(*reference.gaussian(actor, BATCH.observations), BATCH.actions)
     expected = np.mean(
         WEIGHTS.loss
-        * (np.exp(state.log_temperature.params) * log_pi - (likelihood if cloning else value + 0.3 * likelihood))
+        * (
+            np.exp(state.log_temperature.params) * log_pi
+            - (likelihood if cloning else value + 0.3 * WEIGHTS.penalty * likelihood)
+        )
     )
     loss, entropy = jax.jit(cql.actor_loss)(
         actor, state, BATCH, WEIGHTS, epsilon, step, HYPER.replace(warm_start_steps=5, cloning_weight=0.3)

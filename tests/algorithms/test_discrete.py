@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.special import logsumexp, softmax
 
 import offline_jax
-from offline_jax.algorithms import DISCRETE, discrete, discrete_bcq, discrete_cql, discrete_rc_cql
+from offline_jax.algorithms import DISCRETE, common, discrete_bcq, discrete_cql, discrete_rc_cql
 from offline_jax.batch import Batch
 from tests.algorithms.reference import mlp
 from tests.helpers import make_learner, small_config
@@ -79,12 +79,21 @@ def test_rc_cql_with_every_part_off_is_cql():
     chex.assert_trees_all_close(ours.states().cql, plain.states(), rtol=1e-6, atol=1e-7)
 
 
-@pytest.mark.parametrize("algorithm", DISCRETE)
+def test_cloning_takes_the_commonest_action(tmp_path):
+    rng = np.random.default_rng(0)
+    states = rng.integers(2, size=1000)
+    actions = np.where(states == (rng.random(1000) < 0.7), "go", "stop")
+    arrays = {"observations": states, "actions": actions, "rewards": actions == "stop", "terminations": np.ones(1000)}
+    policy = offline_jax.train(small_config("bc", steps=300, eval_every=300), arrays, tmp_path).policy()
+    assert policy([[0], [1]]).tolist() == ["stop", "go"]
+
+
+@pytest.mark.parametrize("algorithm", [name for name in DISCRETE if name != "bc"])
 def test_finds_the_best_path_and_answers_in_the_users_labels(algorithm, tmp_path):
     config = small_config(algorithm, steps=1500, eval_every=1500, agent__discount=0.5, agent__critic_rate=2e-3)
     config.agent.target_rate = 0.05
     policy = offline_jax.train(config, maze_arrays(), tmp_path).policy()
     assert policy([[0], [1]]).tolist() == ["go", "stop"] and policy([0]) == "go"
     if algorithm == "bcq":
-        q = discrete.table(policy.params["critic"], policy.scaling.scale_observations(np.eye(2)[:, 1:]), policy.hyper)
+        q = common.outputs(policy.params["critic"], policy.scaling.scale_observations(np.eye(2)[:, 1:]), policy.hyper)
         assert_allclose(q / policy.scaling.reward_factor, [[2, 1], [0, 4]], atol=0.05)

@@ -12,6 +12,7 @@ from offline_jax.training.learner import select
 from tests.helpers import make_learner, small_config, target_arrays
 
 WITH_CRITICS = ("bcq", "cql", "rc_cql", "td3_bc", "iql", "rebrac", "ddpg", "dqn", "ensemble")
+STATES = np.eye(3)[:, :2]  # as wide as the other problem's, so that both run one compiled program
 
 
 def quick_config(algorithm, **changes):
@@ -33,7 +34,7 @@ def learned_actions(config, arrays):
 
 def chain_arrays(episodes=400):
     """A pays 1 and leads to B, which pays 2 and terminates. C pays 3 and loops until a time limit."""
-    a, b, c = np.eye(3)
+    a, b, c = STATES
     return {
         "observations": np.tile([a, b, c], (episodes, 1)),
         "actions": np.tile(np.linspace(-1, 1, episodes), (3, 1)).T.reshape(-1, 1),
@@ -61,7 +62,7 @@ def test_terminations_stop_the_bootstrap_and_time_limits_do_not(algorithm, preci
 
     scaling, hyper = learner.buffer.scaling, make_plan(config).agent.replace(bfloat16=False)
     observations, actions = (
-        np.repeat(scaling.scale_observations(np.eye(3)), 7, axis=0),
+        np.repeat(scaling.scale_observations(STATES), 7, axis=0),
         np.tile(np.linspace(-0.9, 0.9, 7), 3),
     )
     q = jax.jit(learner.algorithm.value)(select(learner.states(), 0), observations, actions[:, None], hyper)
