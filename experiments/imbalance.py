@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from configs.rc_cql_walker2d import SETTING, SIZE
 from experiments.study import Config, Outcome, Study, merged, scores
 from offline_jax.reporting.figures import figure_at
 from offline_jax.reporting.tables import markdown
@@ -12,28 +13,7 @@ from offline_jax.reporting.tables import markdown
 TASKS, ABLATION_TASK = ("walker2d", "halfcheetah"), "walker2d"
 HARDEST, EXPERT_MAJORITY, MEDIUM = "0.9", "0.1", "medium"
 
-# Chosen on seeds from 100 up, for all tasks and shares. CQL takes those of the keys that it has.
-SETTING: Config = {
-    "sampler.power": 2.0,
-    "sampler.lift": "rewarding",
-    "agent.critic_rate": 1e-3,
-    "agent.actor_rate": 1e-3,
-    "agent.target_rate": 0.01,
-    "agent.initial_temperature": 0.1,
-    "agent.temperature_rate": 0.0,
-    "agent.cloning_weight": 0.5,
-    "agent.rare_penalty_power": 2.0,
-    "agent.rare_penalty_limit": 10.0,
-    "agent.max_delta": 0.02,
-}
-CPU_SIZE: Config = {
-    "steps": 50_000,
-    "num_seeds": 3,
-    "batch_size": 64,
-    "agent.hidden_sizes": (128, 128),
-    "agent.num_actions": 1,
-    "agent.gradient_draws": 1,
-}
+CPU_SIZE: Config = SIZE | {"num_seeds": 3}
 PAPER_SIZE: Config = {"steps": 1_000_000, "num_seeds": 4}
 
 MAIN: dict[str, Config] = {"cql": {"algorithm": "cql"}, "rc_cql": {"algorithm": "rc_cql"}}
@@ -65,6 +45,7 @@ def dataset_id(task: str, data: str) -> str:
 
 
 def config(task: str, data: str, method: str, size: Config) -> Config:
+    """CQL takes those keys of the setting that it has."""
     steps = size["steps"]
     run = {"dataset": dataset_id(task, data), "eval_every": steps // 2, "log_every": 1_000, "agent.decay_steps": steps}
     return merged({"algorithm": "rc_cql"}, SETTING, size, run, (MAIN | VARIANTS)[method])

@@ -7,7 +7,8 @@ import numpy as np
 
 import offline_jax
 from configs import imbalanced
-from experiments.imbalance import MEDIUM, SETTING, dataset_id
+from configs.rc_cql_walker2d import SETTING
+from experiments.imbalance import MEDIUM, dataset_id
 from experiments.study import Config, Outcome, Study, merged, scores, spread
 from offline_jax.collection.behaviours import TASKS
 from offline_jax.config import changes
@@ -86,7 +87,7 @@ def main() -> None:
     study.write(
         "Scoreboard",
         study.method(size)
-        + " Each algorithm takes those keys of `experiments.imbalance.SETTING` that it has, and its rates "
+        + " Each algorithm takes those keys of `SETTING` in `configs/rc_cql_walker2d.py` that it has, and its rates "
         f"decay over the run. `return` has a temperature of {shipped.sampler.temperature}. "
         "Seconds are of one seed's whole run; on a CPU, of one core.",
         *(table(results, data) for data in (MEDIUM, "0.9", "0.99")),

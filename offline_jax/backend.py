@@ -12,6 +12,9 @@ INPUTS_PER_PIECE = 3800
 LARGEST_TRANSPOSE = 100_000
 CACHE_BYTES = 1_000_000_000
 
+# Waking another thread takes longer than a policy's whole call. JAX reads this when it starts its CPU back end.
+jax.config.update("jax_cpu_enable_async_dispatch", False)
+
 
 class Style(NamedTuple):
     """How the loop drives a kind of device."""

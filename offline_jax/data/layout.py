@@ -1,6 +1,7 @@
 """How a structured observation becomes one row of numbers."""
 
 import dataclasses
+import functools
 import math
 import re
 from collections.abc import Iterator, Mapping
@@ -38,7 +39,7 @@ class Layout:
         parts = tuple((name, tuple(shape)) for name, shape in fields["parts"])
         return cls(parts, tuple(fields["columns"]), fields["history"])
 
-    @property
+    @functools.cached_property
     def size(self) -> int:
         """Of one observation."""
         return sum(math.prod(shape) for _, shape in self.parts)
@@ -111,6 +112,8 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
         raise
     except ValueError as error:
         raise InputError(f"The rows of {name} differ in length: {first_line(error)}") from error
+    if array.dtype == np.float32:
+        return array
     if array.dtype.kind not in "biuf":
         raise InputError(f"{name} must hold numbers, not text or objects (dtype {array.dtype}).")
     with np.errstate(over="ignore"):

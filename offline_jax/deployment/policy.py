@@ -12,7 +12,7 @@ import numpy as np
 from flax.traverse_util import flatten_dict, unflatten_dict
 from jax import Array
 
-from offline_jax import settings, storage
+from offline_jax import backend, settings, storage
 from offline_jax.algorithms import get_algorithm
 from offline_jax.algorithms.common import Algorithm, Hyper, Params
 from offline_jax.console import say
@@ -79,14 +79,14 @@ class Policy:
 
     def coded_actions(self, rows: np.ndarray) -> np.ndarray:
         """For checked, flat rows. A discrete action is its place in `action_labels`."""
-        pieces = []
-        for start in range(0, len(rows) or 1, ROWS_PER_CALL):
-            piece = rows[start : start + ROWS_PER_CALL]
-            # Padded to a power of two, so that few batch sizes are ever compiled.
-            padded = np.zeros((1 << max(0, len(piece) - 1).bit_length(), rows.shape[1]), np.float32)
-            padded[: len(piece)] = piece
-            pieces.append(np.asarray(self._act(padded))[: len(piece)])
-        return np.concatenate(pieces)
+        count = len(rows)
+        if count > ROWS_PER_CALL:
+            pieces = np.split(rows, range(ROWS_PER_CALL, count, ROWS_PER_CALL))
+            return np.concatenate([self.coded_actions(piece) for piece in pieces])
+        # Padded to a power of two, so that few batch sizes are ever compiled.
+        if padding := (1 << max(0, count - 1).bit_length()) - count:
+            rows = np.concatenate([rows, np.zeros((padding, rows.shape[1]), np.float32)])
+        return np.asarray(self._act(rows))[:count].copy()
 
     def pure_function(self) -> Callable[[Array], Array]:
         """`coded_actions` in JAX."""
@@ -114,7 +114,8 @@ class Policy:
 
     @functools.cached_property
     def _act(self) -> Callable[[np.ndarray], Array]:
-        return functools.partial(_compiled_act, self.module, *jax.device_put((self.hyper, self.params, self.scaling)))
+        leaves, structure = jax.tree.flatten(jax.device_put((self.hyper, self.params, self.scaling)))
+        return functools.partial(_compiled_act(self.module, structure), *leaves)
 
     def _stacked(self, newest: np.ndarray) -> np.ndarray:
         if self._window is None:
@@ -129,7 +130,13 @@ def act(algorithm: Algorithm, hyper: Hyper, params: Params, scaling: Scaling, ob
     return actions if actions.ndim == 1 else scaling.unscale_actions(actions)
 
 
-_compiled_act = jax.jit(act, static_argnums=0)
+@functools.cache
+def _compiled_act(algorithm: Algorithm, structure: Any) -> Callable[..., Array]:
+    """`act` of plain arrays, for walking the trees at each call would take as long as a small network does."""
+    return jax.jit(
+        lambda *arrays: act(algorithm, *structure.unflatten(arrays[:-1]), arrays[-1]),  # type: ignore[call-arg]
+        compiler_options=backend.compiler_options(),
+    )
 
 
 def policy_path(run_folder: Path, member: int) -> Path:
