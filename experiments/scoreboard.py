@@ -65,10 +65,10 @@ def shipped_table(results: Results) -> str:
 def main() -> None:
     study = Study.from_arguments("scoreboard", Study.parser(__doc__).parse_args())
     size = FULL_SIZE if study.full else CPU_SIZE
-    run = {"eval_every": size["steps"], "agent.decay_steps": size["steps"], "log_every": 1_000}
-    common = SETTING | {"agent.value_rate": SETTING["agent.critic_rate"]} | size | run
+    run: Config = {"eval_every": size["steps"], "agent.decay_steps": size["steps"], "log_every": 1_000}
+    common: Config = SETTING | {"agent.value_rate": SETTING["agent.critic_rate"]} | size | run
     shipped = imbalanced.get_config()
-    methods = {
+    methods: dict[tuple[str, str], Config] = {
         (data, SHIPPED): changes(shipped) | {"algorithm": shipped.algorithm, "num_seeds": 3} for data in ("0.9", "0.99")
     }
     methods |= {(data, name): common | {"algorithm": name} for data in (MEDIUM, "0.9") for name in ALGORITHMS}
