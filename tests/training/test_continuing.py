@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from offline_jax import InputError, storage, train
-from offline_jax.training import checkpoints, trainer
+from offline_jax.training import checkpoints, recorder
 from tests.helpers import assert_same_run, contents, small_config, target_arrays
 
 GROUP = "checkpoints/group_0"
@@ -75,7 +75,7 @@ def test_a_signal_saves_and_exits(number, exception, whole, tmp_path):
 def test_a_signal_cuts_an_evaluation_short(whole, tmp_path, monkeypatch):
     calls = []
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(trainer, "episode_returns", lambda *_: calls.append(signal.raise_signal(2)) or np.zeros(2))
+        patch.setattr(recorder, "episode_returns", lambda *_: calls.append(signal.raise_signal(2)) or np.zeros(2))
         run(tmp_path)
     assert len(calls) == 1
     run(tmp_path)
