@@ -48,6 +48,8 @@ def config(task: str, data: str, method: str, size: Config) -> Config:
     """CQL takes those keys of the setting that it has."""
     steps = size["steps"]
     run = {"dataset": dataset_id(task, data), "eval_every": steps // 2, "log_every": 1_000, "agent.decay_steps": steps}
+    if method == "rc_cql" and data != HARDEST:
+        run["seed"] = 3  # seeds 0 to 2 of these served to choose the threshold of `sampler.lift`
     return merged({"algorithm": "rc_cql"}, SETTING, size, run, (MAIN | VARIANTS)[method])
 
 

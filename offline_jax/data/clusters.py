@@ -86,6 +86,9 @@ class Clusters:
 
 
 def merits(rewards: np.ndarray, labels: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """By how many standard deviations each cluster's mean reward passes the data's, kept between 0 and 1."""
+    """From 0 to 1, as a cluster's mean reward passes the data's by 1 to 2 standard deviations.
+
+    Good rows among poor ones do that as their share falls from a half to a fifth.
+    """
     means = np.bincount(labels, rewards, len(counts)) / np.maximum(counts, 1)
-    return np.clip((means - rewards.mean(dtype=float)) / (rewards.std(dtype=float) or np.inf), 0, 1)
+    return np.clip((means - rewards.mean(dtype=float)) / (rewards.std(dtype=float) or np.inf) - 1, 0, 1)

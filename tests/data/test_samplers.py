@@ -59,10 +59,10 @@ def test_cluster_weights(options, masses):
 @pytest.mark.parametrize(
     ("rewards", "masses"),
     [
-        ([0, 1, -1], [16, 16, 1]),  # the second passes the mean by 1.8 standard deviations, so it is lifted in full
+        ([0, 1, 0], [16, 16, 1]),  # the second passes the mean by 17^0.5 / 2 standard deviations: lifted in full
         ([1, 0, 0], [16, 4, 1]),
         ([3, 3, 3], [16, 4, 1]),
-        ([0, 1, 10], [16, 4 * 4 ** (1 / 3 / (284 / 63) ** 0.5), 16]),  # the mean is 2/3, the variance 284/63
+        ([0, 1, 1], [16, 4 * 4 ** (3.2**0.5 - 1), 16 ** (3.2**0.5 - 1)]),  # by (16 / 5)^0.5
     ],
 )
 def test_only_rewarding_clusters_are_lifted(rewards, masses):
