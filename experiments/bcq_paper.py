@@ -110,9 +110,11 @@ def draw(results: Results, every: int, path: Path) -> None:
             returns.set_title(data, fontsize="medium")
             values.set_xlabel("thousand updates")
         for axes in grid[1]:
-            axes.set_yscale("symlog", linthresh=10)
+            if axes.dataLim.height > 2_000:  # some values diverge
+                axes.set_yscale("symlog", linthresh=100)
+                axes.autoscale_view()
         grid[0, 0].set_ylabel("return")
-        grid[1, 0].set_ylabel("value estimate")
+        grid[1, 0].set_ylabel("value")
         figure.legend(*grid[0, 0].get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False)
 
 

@@ -157,7 +157,7 @@ def spread(values: Iterable[float], digits: int = 1) -> str:
     numbers = np.array(list(values))
     if not numbers.size:
         return "not run"
-    return f"{numbers.mean():.{digits}f}" + f" ± {numbers.std(ddof=numbers.size > 1):.{digits}f}" * (numbers.size > 1)
+    return f"{numbers.mean():z.{digits}f}" + f" ± {numbers.std(ddof=numbers.size > 1):.{digits}f}" * (numbers.size > 1)
 
 
 def scores(outcomes: Sequence[Outcome], digits: int = 1) -> str:
