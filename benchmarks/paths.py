@@ -83,6 +83,12 @@ def updates(scope: Scope) -> Iterator[Race]:
             )
 
 
+def rc_cql(scope: Scope) -> Iterator[Race]:
+    """Its floor is CQL's update."""
+    ours, plain = (advancing(prepare(scope.sizes[0], algorithm=name)[0]) for name in ("rc_cql", "cql"))
+    yield Race("update", scope.sizes[0], {"rc_cql over cql": ours}, floors={"rc_cql over cql": plain})
+
+
 def rows(scope: Scope) -> Iterator[Race]:
     """Whether an update slows with the data's size. BC's is the cheapest, so the draws show most in it."""
     jobs = {

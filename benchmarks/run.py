@@ -19,7 +19,7 @@ from typing import Any
 import jax
 
 from benchmarks import commands, paths
-from benchmarks.floors import operations_per_second
+from benchmarks.floors import fastest_product
 from benchmarks.paths import Race, Scope
 from benchmarks.timing import ask, seconds_per_unit
 from offline_jax import backend
@@ -29,12 +29,12 @@ from offline_jax.reporting.tables import markdown
 PATHS: dict[str, Callable[[Scope], Iterator[Race]]] = {
     path.__name__: path
     for path in (
-        *(paths.updates, paths.rows, paths.loading, paths.weights, paths.policy, paths.estimate, paths.checkpoint),
-        *(paths.rollouts, commands.starting, commands.whole_run),
+        *(paths.updates, paths.rc_cql, paths.rows, paths.loading, paths.weights, paths.policy, paths.estimate),
+        *(paths.checkpoint, paths.rollouts, commands.starting, commands.whole_run),
     )
 }
 QUICK = {
-    "paths": [name for name in PATHS if name not in ("rows", "whole_run")],
+    "paths": [name for name in PATHS if name not in ("rc_cql", "rows", "whole_run")],
     "sizes": ["hopper-10k"],
     "algorithms": ["cql", "bcq", "td3_bc"],
     "members": [1],
@@ -94,7 +94,7 @@ def machine() -> dict[str, Any]:
         "cores": os.cpu_count(),
         "device": backend.device_kind(),
         "bfloat16": backend.gains_from_bfloat16(),
-        "GFLOP/s": round(operations_per_second(backend.gains_from_bfloat16()) / 1e9),
+        "GFLOP/s": round(1e-9 / seconds_per_unit(fastest_product(backend.gains_from_bfloat16()), SECONDS_PER_TURN)),
         "jax": jax.__version__,
     }
 
@@ -102,7 +102,7 @@ def machine() -> dict[str, Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer-python", required=True, help="a Python that has d3rlpy")
-    parser.add_argument("--quick", action="store_true", help="about two minutes")
+    parser.add_argument("--quick", action="store_true", help="a few minutes")
     parser.add_argument("--paths", nargs="+", choices=PATHS, default=list(PATHS))
     parser.add_argument("--sizes", nargs="+", default=["hopper-10k", "hopper-10M", "humanoid-1M"])
     parser.add_argument("--algorithms", nargs="+", choices=BUILT_IN, default=BUILT_IN)

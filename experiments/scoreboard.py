@@ -15,9 +15,9 @@ from offline_jax.config import changes
 from offline_jax.reporting.tables import markdown
 
 ALGORITHMS = ("bc", "bcq", "cql", "rc_cql", "td3_bc", "iql", "rebrac")
-PAIRINGS = tuple(itertools.product(("bc", "cql", "td3_bc", "iql"), ("return", "quality")))
+PAIRINGS = tuple(itertools.product(("bc", "td3_bc", "iql"), ("return", "quality")))
 CPU_SIZE: Config = {
-    "steps": 20_000,
+    "steps": 15_000,
     "num_seeds": 3,
     "batch_size": 64,
     "agent.hidden_sizes": (128, 128),
