@@ -29,7 +29,7 @@ from offline_jax.evaluation.scores import has_references, normalised_score
 from offline_jax.reporting.runs import read_runs
 from offline_jax.training import metrics_file
 
-RESULTS = Path(__file__).parent / "results"
+RESULTS = Path(__file__).parents[1] / "docs" / "results"
 CURVES = ("return", "value_estimate", "monte_carlo_value", "q")
 Config = dict[str, Any]
 Label = TypeVar("Label", bound=Hashable)
