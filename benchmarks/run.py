@@ -102,7 +102,7 @@ def machine() -> dict[str, Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer-python", required=True, help="a Python that has d3rlpy")
-    parser.add_argument("--quick", action="store_true", help="a few minutes")
+    parser.add_argument("--quick", action="store_true", help="about two minutes")
     parser.add_argument("--paths", nargs="+", choices=PATHS, default=list(PATHS))
     parser.add_argument("--sizes", nargs="+", default=["hopper-10k", "hopper-10M", "humanoid-1M"])
     parser.add_argument("--algorithms", nargs="+", choices=BUILT_IN, default=BUILT_IN)
