@@ -6,7 +6,7 @@ from ml_collections import ConfigDict
 
 import offline_jax
 
-# Chosen on seeds from 100 up, for all tasks and shares.
+# Chosen on seeds from 100 up, for Walker2d and HalfCheetah at every share. It fails on Hopper.
 SETTING: dict[str, Any] = {
     "sampler.power": 2.0,
     "sampler.lift": "rewarding",
