@@ -29,7 +29,7 @@ def first_update(data: Path, cache: str | None) -> None:
         command = [
             COMMAND,
             "train",
-            "--config=cql",
+            "--config=cql:paper",
             f"--config.dataset={data}",
             "--config.log_every=1",
             f"--workdir={folder}/run",
@@ -63,7 +63,7 @@ def whole_run(scope: Scope) -> Iterator[Race]:
         started, folder = time.perf_counter(), scope.folder / algorithm
         run(
             "train",
-            f"--config={algorithm}",
+            f"--config={algorithm}:paper",
             f"--config.dataset={dataset}",
             "--config.steps=100000",
             "--workdir",

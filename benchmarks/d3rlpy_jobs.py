@@ -17,7 +17,7 @@ FOLDER = tempfile.TemporaryDirectory()
 
 
 def matched_config(algorithm: str, candidates: int = 10) -> Any:
-    """Our defaults' networks, batch size and numbers of sampled actions."""
+    """Our `paper` presets' networks and numbers of sampled actions, and the batch sizes that we time."""
     if algorithm == "bcq":
         wide = VectorEncoderFactory([400, 300])
         networks = {"actor_encoder_factory": wide, "critic_encoder_factory": wide}

@@ -16,6 +16,7 @@ import offline_jax
 from benchmarks.floors import update_floor
 from benchmarks.timing import Job, make_arrays, once
 from offline_jax import backend
+from offline_jax.algorithms import get_algorithm
 from offline_jax.collection.behaviours import weights_path
 from offline_jax.collection.recipes import Recipe
 from offline_jax.config import make_plan
@@ -52,8 +53,8 @@ def dataset(size: str) -> offline_jax.Dataset:
 
 
 def prepare(size: str, members: int = 1, **config: Any) -> tuple[Learner, Setup]:
-    """As `train` does."""
-    plan = make_plan(config)
+    """As `train` does, at the papers' sizes, which are those that the peer is given."""
+    plan = make_plan({"preset": "paper", "batch_size": get_algorithm(config["algorithm"]).BATCH_SIZE} | config)
     with set_up(plan, dataset(size), env=None) as setup:
         return Learner(
             setup.algorithm, [plan.agent] * members, range(members), setup.buffer, plan.run.batch_size

@@ -1,10 +1,11 @@
-"""Reduced-conservativeness CQL on HalfCheetah data that is 90% random and 10% expert, with Walker2d's settings."""
-
-import runpy
-from pathlib import Path
+"""Reduced-conservativeness CQL on HalfCheetah data that is 90% random and 10% expert."""
 
 from ml_collections import ConfigDict
 
+import offline_jax
+
 
 def get_config() -> ConfigDict:
-    return runpy.run_path(str(Path(__file__).with_name("rc_cql_walker2d.py")))["get_config"]("halfcheetah")
+    config = offline_jax.default_config("rc_cql")
+    config.dataset = "builtin/halfcheetah/random-900000-v0@0.9+builtin/halfcheetah/expert-100000-v0@0.1"
+    return config

@@ -1,4 +1,4 @@
-"""CQL's default settings beside the exact ones: `python -m experiments.precision [--full]`."""
+"""CQL's quick arithmetic beside the exact one: `python -m experiments.precision [--full]`."""
 
 import numpy as np
 
@@ -6,6 +6,14 @@ from experiments.study import Config, Outcome, Study, merged, scores
 from offline_jax.reporting.tables import markdown
 
 DATASETS = ("builtin/hopper/medium-v0", "builtin/halfcheetah/medium-v0")
+BASE: Config = {
+    "algorithm": "cql",
+    "preset": "paper",
+    "scaling.observations": True,
+    "scaling.rewards": True,
+    "agent.action_margin": 0.8,
+    "agent.value_range": "ignore",
+}
 # The default is bfloat16 only where the hardware has it, so it is named here.
 SETTINGS: dict[str, Config] = {
     "default": {"precision": "bfloat16"},
@@ -29,7 +37,7 @@ def row(dataset: str, default: list[Outcome], exact: list[Outcome]) -> dict[str,
 def main() -> None:
     study = Study.from_arguments("precision", Study.parser(__doc__).parse_args())
     size = FULL_SIZE if study.full else CPU_SIZE
-    run = {"algorithm": "cql", "eval_every": size["steps"], "log_every": 1_000}
+    run = BASE | {"eval_every": size["steps"], "log_every": 1_000}
     results = study.run(
         {(data, name): merged(run, size, own, {"dataset": data}) for data in DATASETS for name, own in SETTINGS.items()}
     )

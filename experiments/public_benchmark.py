@@ -9,7 +9,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from experiments.study import Config, Study, merged, scores
+from offline_jax.algorithms.presets import PRESET_NAMES
 from offline_jax.collection.behaviours import TASKS
+from offline_jax.evaluation.d4rl import d4rl_id
 from offline_jax.reporting.tables import markdown
 
 MINARI_SETS = [f"mujoco/{task}/{kind}-v0" for task in TASKS for kind in ("simple", "medium", "expert")]
@@ -28,8 +30,8 @@ PUBLISHED = {
     "walker2d-medium-expert": (99.0, 110.0, 109.6, 111.7),
 }
 CAVEAT = (
-    "Published scores are CORL's, on D4RL's data alone. They come from the older simulator that made that data, and "
-    "from settings tuned for each task; ours come from the v5 environments, and from the defaults."
+    "Published scores are CORL's, on D4RL's data alone. They come from settings tuned for each task, and ours from "
+    "one preset. D4RL's files are scored in the simulator that made them, and Minari's sets in the v5 environments."
 )
 
 
@@ -41,7 +43,7 @@ def d4rl_sets(folder: Path) -> dict[str, Config]:
     return {
         f"{match[1]}-{match[2].replace('_', '-')}".lower(): {
             "dataset": str(folder / match[0]),
-            "env": TASKS[match[1].lower()].env,
+            "env": d4rl_id(TASKS[match[1].lower()].env.rpartition("-")[0]),
         }
         for match in matches
     }
@@ -56,13 +58,14 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument("--d4rl", type=Path, metavar="FOLDER")
     parser.add_argument("--minari", nargs="+", default=MINARI_SETS, metavar="ID")
     parser.add_argument("--algorithms", nargs="+", default=[*PUBLISHED_ALGORITHMS, "rebrac", "bcq", "rc_cql"])
+    parser.add_argument("--preset", choices=PRESET_NAMES, default="default")
     parser.add_argument("--steps", type=int, default=1_000_000)
     parser.add_argument("--seeds", type=int, default=4)
     args = parser.parse_args(argv)
     study = Study.from_arguments("public_benchmark" + " --d4rl=FOLDER" * bool(args.d4rl), args)
 
     sets = d4rl_sets(args.d4rl.expanduser()) if args.d4rl else {name: {"dataset": name} for name in args.minari}
-    size = {"steps": args.steps, "num_seeds": args.seeds}
+    size = {"preset": args.preset, "steps": args.steps, "num_seeds": args.seeds}
     run = {"eval_every": max(1, args.steps // 20), "log_every": 1_000}
     cells = itertools.product(sets, args.algorithms)
     results = study.run({(name, own): merged({"algorithm": own}, size, run, sets[name]) for name, own in cells})

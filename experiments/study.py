@@ -19,11 +19,10 @@ from typing import Any, NamedTuple, TypeVar
 
 import filelock
 import numpy as np
-from flax.traverse_util import unflatten_dict
 
 import offline_jax
 from offline_jax import backend, sweep
-from offline_jax.config import FREE_KEYS, changes, flattened
+from offline_jax.config import FREE_KEYS, changes, defining_settings, preset_settings
 from offline_jax.errors import DivergenceError
 from offline_jax.evaluation.scores import has_references, normalised_score
 from offline_jax.reporting.runs import read_runs
@@ -31,6 +30,7 @@ from offline_jax.training import metrics_file
 
 RESULTS = Path(__file__).parents[1] / "docs" / "results"
 CURVES = ("return", "value_estimate", "monte_carlo_value", "q")
+DATA_SUFFIXES = (".hdf5", ".h5", ".npz")
 Config = dict[str, Any]
 Label = TypeVar("Label", bound=Hashable)
 
@@ -85,9 +85,16 @@ class Study:
         return self.results / ("-".join(re.findall(r"[a-z]\w+", self.command)) + ".png")
 
     def run(self, configs: Mapping[Label, Config]) -> dict[Label, list[Outcome]]:
-        """Each config's members, or none if it has not finished."""
+        """Trains what the file of results lacks, and returns `outcomes`."""
         for config in [] if self.report_only else configs.values():
-            self._finish(config)
+            self.finish(config)
+        return self.outcomes(configs)
+
+    def has(self, config: Config) -> bool:
+        return self._stored().keys() >= set(keys(config))
+
+    def outcomes(self, configs: Mapping[Label, Config]) -> dict[Label, list[Outcome]]:
+        """Returns each config's members, or none if it has not finished."""
         stored = self._stored()
         return {label: [stored[key] for key in keys(config) if key in stored] for label, config in configs.items()}
 
@@ -118,7 +125,7 @@ class Study:
             for row in csv.DictReader(lines)
         }
 
-    def _finish(self, config: Config) -> None:
+    def finish(self, config: Config) -> None:
         """Trains, unless the result is there or another copy is at it."""
         folder = self.workdir / _digest(keys(config))
         try:
@@ -126,7 +133,7 @@ class Study:
         except filelock.Timeout:
             return
         with claim:
-            if self._stored().keys() >= set(keys(config)):
+            if self.has(config):
                 return
             offline_jax.load_dataset(config["dataset"])  # collecting or downloading it is no part of the run's time
             clock = time.process_time if backend.is_cpu() else time.perf_counter
@@ -144,8 +151,8 @@ class Study:
 def merged(*layers: Config) -> Config:
     """A config from layers of dotted keys. The `agent.*` keys that its algorithm lacks are left out."""
     values = {key: value for layer in layers for key, value in layer.items()}
-    known = flattened(offline_jax.default_config(values["algorithm"]))
-    return unflatten_dict({key: value for key, value in values.items() if key in known or "agent." not in key}, sep=".")
+    known = preset_settings(values["algorithm"])
+    return {key: value for key, value in values.items() if key in known or "agent." not in key}
 
 
 def keys(config: Config) -> list[str]:
@@ -166,9 +173,15 @@ def scores(outcomes: Sequence[Outcome], digits: int = 1) -> str:
 
 
 def _key(member: sweep.Member) -> str:
-    """Changes with any setting, a default too, so that a result of other settings is never reported."""
-    values = flattened(member.plan.to_dict()) | {"seed": member.seed, "num_seeds": 1}
+    """Changes with any value, a preset's too, so that a result of other settings is never reported."""
+    values = defining_settings(member.plan) | {"seed": member.seed, "num_seeds": 1, "dataset": _dataset_name(member)}
     return _digest({key: value for key, value in values.items() if key == "steps" or key not in FREE_KEYS})
+
+
+def _dataset_name(member: sweep.Member) -> str:
+    """A file is known by its name, so that results hold wherever its folder is."""
+    path = Path(member.plan.run.dataset)
+    return path.name if path.suffix in DATA_SUFFIXES else member.plan.run.dataset
 
 
 def _digest(value: Any) -> str:
@@ -180,7 +193,8 @@ def _rows(folder: Path, seconds: float) -> list[dict[str, Any]]:
     rows = []
     for trace in traces:
         curves = {name: trace.metrics.get(name, np.zeros(0)) for name in CURVES}
-        settings = changes(trace.member.plan.to_dict()) | {"algorithm": trace.member.plan.run.algorithm}
+        plan = trace.member.plan
+        settings = {"preset": plan.preset_name} | changes(plan) | {"dataset": _dataset_name(trace.member)}
         row = {
             "key": _key(trace.member),
             "seed": trace.member.seed,

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from offline_jax.training.recorder import Log
     from offline_jax.training.result import Result
     from offline_jax.training.run import train
+    from offline_jax.training.run_record import load_config
 
 __version__ = "0.1.0"
 __all__ = [
@@ -32,6 +33,7 @@ __all__ = [
     "estimate_values",
     "evaluate",
     "export_policy",
+    "load_config",
     "load_dataset",
     "load_policy",
     "register_algorithm",
@@ -52,6 +54,7 @@ _MODULES = {
     "estimate_values": "evaluation.estimates",
     "evaluate": "evaluation.saved_runs",
     "export_policy": "deployment.export",
+    "load_config": "training.run_record",
     "load_dataset": "sources",
     "load_policy": "deployment.policy",
     "register_algorithm": "algorithms",

@@ -1,4 +1,8 @@
-"""Declared settings: each has a default, a range, and is either static or traced."""
+"""Declared settings: each has a default, a range, and is either static or traced.
+
+A declared default never changes, and a new setting is declared with the value that does what the code did without it.
+That is how a stored run gains keys. What a new run starts from is a preset (`algorithms/presets.py`).
+"""
 
 import dataclasses
 import difflib
@@ -14,20 +18,32 @@ from offline_jax.errors import InputError
 T = TypeVar("T")
 
 
-def static(default: T, *, low: float = 0, high: float = math.inf, choices: tuple[str, ...] = ()) -> T:
-    """A setting that shapes the compiled program or prepares the data."""
-    metadata = {"low": low, "high": high, "choices": choices}
+def static(
+    default: T, *, low: float = 0, high: float = math.inf, choices: tuple[str, ...] = (), unsets: tuple[str, ...] = ()
+) -> T:
+    """Declares a setting that shapes the compiled program or prepares the data.
+
+    Args:
+        unsets: settings whose preset values would hide this one. They are dropped when a user gives this one.
+    """
+    metadata = {"low": low, "high": high, "choices": choices, "unsets": unsets}
     return struct.field(pytree_node=False, default=default, metadata=metadata)
 
 
-def traced(default: float, *, low: float = 0, high: float = math.inf) -> float:
-    """A float of the update. Changing it needs no new compilation."""
-    return struct.field(default=default, metadata={"low": low, "high": high, "choices": ()})
+def traced(default: float, *, low: float = 0, high: float = math.inf, unsets: tuple[str, ...] = ()) -> float:
+    """Declares a float of the update. Changing it needs no new compilation. `unsets` is as for `static`."""
+    return struct.field(default=default, metadata={"low": low, "high": high, "choices": (), "unsets": unsets})
 
 
 def values(declared: Any) -> dict[str, Any]:
     """The declared settings of a dataclass instance."""
     return {name: getattr(declared, name) for name in _declared(type(declared))}
+
+
+def unsets(declaration: type) -> dict[str, dict[str, Any]]:
+    """Returns, for each setting, the others that go back to their declared defaults when a user gives it."""
+    fields = _declared(declaration)
+    return {name: {other: fields[other].default for other in own.metadata["unsets"]} for name, own in fields.items()}
 
 
 def build(declaration: type[T], given: Mapping[str, Any], prefix: str = "") -> T:
@@ -65,10 +81,10 @@ def _checked(key: str, value: Any, field: dataclasses.Field) -> Any:
         case float():
             valid, wanted = in_range(value, numbers.Real), f"a finite number {span}"
         case tuple():
-            sizes = value if isinstance(value, tuple | list) else ()
-            valid = bool(sizes) and all(in_range(size, numbers.Integral) for size in sizes)
+            valid = isinstance(value, tuple | list) and all(in_range(size, numbers.Integral) for size in value)
+            valid = valid and bool(value or not field.default)
             wanted = f"a tuple of whole numbers {span}"
-            value = tuple(map(int, sizes)) if valid else value
+            value = tuple(map(int, value)) if valid else value
         case _:
             valid = value in choices if choices else isinstance(value, str)
             wanted = f"one of {', '.join(choices)}" if choices else "a string"

@@ -13,7 +13,7 @@ import numpy as np
 
 from offline_jax.errors import InputError, first_line
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SCRATCH_PREFIX = ".partial-"
 
 

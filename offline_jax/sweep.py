@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from flax.traverse_util import unflatten_dict
+from ml_collections import ConfigDict
 
 from offline_jax import settings
-from offline_jax.config import Config, Plan, as_dict, default_config, flattened, make_plan, with_algorithm
+from offline_jax.config import Config, Plan, make_plan, preset_settings, read_config
 from offline_jax.errors import InputError
 
 MAX_MEMBERS = 10_000
@@ -28,8 +28,8 @@ class Member(NamedTuple):
 
 def read_sweep(config: Config) -> Sweep:
     """Each swept key's values."""
-    pairs = as_dict(config).get("sweep", ())
-    if isinstance(pairs, Mapping):
+    pairs = read_config(config).sweep
+    if isinstance(pairs, Mapping | ConfigDict):
         pairs = list(pairs.items())
     if _is_list(pairs) and pairs and isinstance(pairs[0], str):
         pairs = [pairs]  # the comma after a lone pair is easily forgotten
@@ -48,21 +48,22 @@ def read_sweep(config: Config) -> Sweep:
 
 def members(config: Config) -> list[Member]:
     """Every combination, with the last key changing fastest, and within each the seeds."""
-    sweep = read_sweep(config)
-    algorithms = sweep.get("algorithm", [make_plan(config).run.algorithm])
-    bases = {name: flattened(with_algorithm(config, name)) for name in algorithms}
-    known = list({key: None for name in bases for key in flattened(default_config(name))})
+    request, sweep = read_config(config), read_sweep(config)
+    algorithms = sweep.get("algorithm", [make_plan(request).run.algorithm])
+    keys_of = {name: preset_settings(name).keys() for name in algorithms}
+    known = list({key: None for keys in keys_of.values() for key in keys})
     if unknown := [key for key in sweep if key not in known]:
         raise InputError(f"In the sweep: {settings.unknown_key(unknown[0], known)}")
 
     found: dict[tuple[Plan, int], Member] = {}
     for values in itertools.product(*sweep.values()):
         chosen = dict(zip(sweep, values, strict=True))
-        base = bases[chosen.get("algorithm", algorithms[0])]
         # Where algorithms are swept, each takes only the keys that it has.
-        plan = make_plan(unflatten_dict(base | {key: chosen[key] for key in chosen.keys() & base.keys()}, sep="."))
-        checked = flattened(plan.to_dict())
-        own = {key: checked[key] for key in chosen if key in base and key != "seed"}
+        keys = keys_of[chosen.get("algorithm", algorithms[0])]
+        given = {key: value for key, value in (request.given | chosen).items() if key in keys}
+        plan = make_plan(request._replace(given=given))
+        checked = plan.by_key()
+        own = {key: checked[key] for key in chosen if key in keys and key != "seed"}
         for seed in plan.seeds:
             found.setdefault((_without_seed(plan), seed), Member(len(found), seed, own, plan))
     return list(found.values())

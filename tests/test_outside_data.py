@@ -3,10 +3,12 @@
 import os
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pytest
 
 import offline_jax
+from offline_jax.evaluation import d4rl
 from tests.helpers import small_config
 
 pytestmark = pytest.mark.outside_data
@@ -46,3 +48,13 @@ def test_tables_load_and_train(logs, name, options, rows, episodes, terminated, 
     assert dataset.mean_return == pytest.approx(mean_return, abs=0.06)
     config = small_config("cql", estimate__when="auto", estimate__steps=50)
     assert np.isfinite(offline_jax.train(config, dataset, tmp_path).summary["members"][0]["estimate"]["value"])
+
+
+@pytest.mark.parametrize("task", d4rl.TASKS)
+def test_d4rl_rows_replay_in_our_d4rl_environments(logs, task):
+    dataset = offline_jax.load_dataset(logs.parent / f"benchmarks/d4rl-10k/{task.lower()}-medium.npz")
+    env, errors = gymnasium.make(d4rl.d4rl_id(task)).unwrapped, []
+    for row in range(0, len(dataset), 50):
+        env.set_state(*np.split(np.append(0, dataset.observations[row]), [env.model.nq]))
+        errors.append(np.abs(env.step(dataset.actions[row])[0] - dataset.next_observations[row]).max())
+    assert np.median(errors) < 1e-6

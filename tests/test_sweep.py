@@ -24,7 +24,7 @@ def test_floats_and_seeds_share_a_group_and_structure_does_not():
 
 
 def test_a_swept_algorithm_brings_its_defaults_and_takes_only_its_own_keys():
-    config = default_config("cql")
+    config = default_config("cql", "paper")
     config.agent.discount = 0.5
     config.sweep = (("algorithm", ("bcq", "rc_cql")), ("agent.penalty_weight", (1, 2)))
     found = [

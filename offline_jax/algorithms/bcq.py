@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from flax import struct
 from jax import Array
 
-from offline_jax.algorithms import common, vae
+from offline_jax.algorithms import balance, common, vae
 from offline_jax.algorithms.common import Metrics, Params, Trainable, apply, init_network, q_value, q_values
 from offline_jax.batch import Batch
 from offline_jax.networks.gaussian import standard_normal
@@ -21,8 +21,10 @@ METRICS = (*common.CRITIC_METRICS, *vae.METRICS)
 NEEDS = ()
 
 
-class Hyper(vae.Hyper):
-    hidden_sizes: tuple[int, ...] = static((400, 300), low=1)  # of the perturbation network and each critic
+class Hyper(balance.Hyper, vae.Hyper):
+    hidden_sizes: tuple[int, ...] = common.hidden_sizes_setting(
+        (400, 300)
+    )  # of the perturbation network and each critic
     num_candidates: int = static(10, low=1)  # actions compared in the backup
     num_policy_candidates: int = static(100, low=1)  # and when acting: the authors' code; the paper has 10
     max_perturbation: float = traced(0.05)  # Phi, as a share of half the action range
@@ -45,7 +47,7 @@ class State(struct.PyTreeNode):
 def init(key: Array, example: Batch, hyper: Hyper) -> State:
     encoder_key, decoder_key, critic_key, actor_key, noise_key = jax.random.split(key, 5)
     critics = common.init_critics(critic_key, example, hyper)
-    actor = init_network(hyper.network(example.actions.shape[-1]), actor_key, example.observations, example.actions)
+    actor = init_network(hyper.actor(example.actions.shape[-1]), actor_key, example.observations, example.actions)
     return State(
         vae=Trainable.create(vae.init(encoder_key, decoder_key, example, hyper)),
         critics=Trainable.create(critics),
@@ -62,7 +64,7 @@ def propose(decoder: Params, observations: Array, noise: Array, hyper: Hyper) ->
 
 
 def perturb(actor: Params, observations: Array, actions: Array, hyper: Hyper) -> Array:
-    shift = jnp.tanh(apply(hyper.network(actions.shape[-1]), actor, observations, actions))
+    shift = jnp.tanh(apply(hyper.actor(actions.shape[-1]), actor, observations, actions))
     return jnp.clip(actions + hyper.max_perturbation * shift, -1, 1)
 
 
@@ -76,9 +78,11 @@ def backup(state: State, batch: Batch, noise: Array, hyper: Hyper) -> Array:
 
 
 def actor_loss(actor: Params, state: State, batch: Batch, noise: Array, hyper: Hyper) -> tuple[Array, None]:
-    """-Q_1(s, a + xi(s, a)), with a from the VAE."""
+    """-Q_1(s, a + xi(s, a)), with a from the VAE, or else the balanced loss of that action."""
     proposals = propose(state.vae.params["decoder"], batch.observations, noise, hyper)
     actions = perturb(actor, batch.observations, proposals, hyper)
+    if hyper.balanced:
+        return balance.actor_loss(actions, state.critics.params, batch, hyper), None
     return -q_value(state.critics.params[0], batch.observations, actions, hyper).mean(), None
 
 

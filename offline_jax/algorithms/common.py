@@ -1,5 +1,6 @@
 """What every algorithm provides, and the parts that they share."""
 
+import math
 from collections.abc import Callable
 from typing import Any, Protocol, Self
 
@@ -18,33 +19,72 @@ Params = Any
 Metrics = dict[str, Array]
 
 LAST_RATE_SHARE = 0.03  # not 0, so that a run that is extended still learns
+# Q may pass the possible values by this share of their range, or by this many times the rewards' range.
+ROOM_SHARE, ROOM_REWARDS = 0.25, 25.0
 CRITIC_METRICS = ("q", "target", "td_error")
 # Metrics that carry the reward's unit, and to which power. The loop reports them in the user's.
 REWARD_POWERS = {"q": 1, "target": 1, "gap": 1, "advantage": 1, "td_error": 2}
 
 
+def hidden_sizes_setting(default: tuple[int, ...]) -> tuple[int, ...]:
+    """Declares `hidden_sizes`. A user who gives it means both networks, whatever the preset has for each."""
+    return static(default, low=1, unsets=("actor_hidden_sizes", "critic_hidden_sizes"))
+
+
 class Hyper(struct.PyTreeNode):
     """An algorithm's settings, `agent.*` in a config. The traced ones are this pytree's leaves."""
 
-    hidden_sizes: tuple[int, ...] = static((256, 256), low=1)  # of the actor and each critic
+    # These sizes serve the actor and the critics, unless the next two give them their own.
+    hidden_sizes: tuple[int, ...] = hidden_sizes_setting((256, 256))
+    actor_hidden_sizes: tuple[int, ...] = static((), low=1)
+    critic_hidden_sizes: tuple[int, ...] = static((), low=1)
+    actor_layer_norm: bool = static(False)
+    critic_layer_norm: bool = static(False)
+    critic_scale: float = static(1.0, low=1e-3)  # multiplies a critic's output, so that large values are reached soon
     discount: float = traced(0.99, high=1)  # gamma
     target_rate: float = traced(0.005, high=1)  # tau of the Polyak step
-    decay_steps: int = static(0)  # Adam's step sizes fall along a cosine over so many updates; 0 keeps them
+    # What is done about values that no sum of the data's rewards could reach. "clip" reports them too.
+    value_range: str = static("ignore", choices=("clip", "report", "ignore"))
+    weight_decay: float = traced(0.0)  # as in AdamW, on the weight matrices
+    max_gradient_norm: float = static(0.0)  # of each step's gradient; 0 means no clipping
+    # Adam's step sizes fall along a cosine over so many updates; 0 keeps them.
+    decay_steps: int = static(0, unsets=("slowdown_steps",))
+    slowdown_steps: int = static(0)  # above 0, they are divided by sqrt(1 + step / slowdown_steps)
+    average_share: float = static(0.0, high=1)  # the policy is an average over about this last share of the updates
+
     bfloat16: bool = struct.field(pytree_node=False, default=False)  # follows the run's `precision`
+    # The learner fills in these facts about the data.
+    lowest_reward: float = -math.inf  # scaled
+    highest_reward: float = math.inf
+    effective_rows: float = 1.0  # so many rows, drawn uniformly, would be worth as much as the sampler's draws
 
-    def network(self, output_size: int, hidden_sizes: tuple[int, ...] = ()) -> MLP:
-        return MLP(hidden_sizes or self.hidden_sizes, output_size, self.bfloat16)
+    def actor(self, output_size: int) -> MLP:
+        return MLP(self.actor_hidden_sizes or self.hidden_sizes, output_size, self.bfloat16, self.actor_layer_norm)
 
-    def critic(self) -> MLP:
-        return self.network(1)
+    def critic(self, output_size: int = 1) -> MLP:
+        return MLP(self.critic_hidden_sizes or self.hidden_sizes, output_size, self.bfloat16, self.critic_layer_norm)
 
     def at(self, step: Array) -> Self:
         """As the loop gives them to this step's update. Each `*_rate` but the targets' is a step size."""
-        if not self.decay_steps:
+        if not (self.decay_steps or self.slowdown_steps):
             return self
-        share = optax.cosine_decay_schedule(1.0, self.decay_steps, LAST_RATE_SHARE)(step)
+        share = optax.cosine_decay_schedule(1.0, self.decay_steps, LAST_RATE_SHARE)(step) if self.decay_steps else 1.0
+        if self.slowdown_steps:
+            share *= jax.lax.rsqrt(1 + step / self.slowdown_steps)
         names = [name for name in values(self) if name.endswith("_rate") and name != "target_rate"]
         return self.replace(**{name: share * getattr(self, name) for name in names})
+
+    def possible_values(self) -> tuple[Array, Array]:
+        """Returns the discounted sums of the lowest reward and of the highest."""
+        horizon = 1 / jnp.maximum(1 - self.discount, 1e-9)
+        return horizon * self.lowest_reward, horizon * self.highest_reward
+
+    def is_possible(self, q: Array) -> Array:
+        """Tells whether `q` is among the possible values, with room for a new critic's noise and for penalties."""
+        low, high = self.possible_values()
+        room = jnp.maximum(ROOM_SHARE * (high - low), ROOM_REWARDS * (self.highest_reward - self.lowest_reward))
+        room = jnp.maximum(room, ROOM_REWARDS * self.critic_scale**0.5)
+        return (low - room <= q) & (q <= high + room)
 
 
 class Algorithm(Protocol):
@@ -82,6 +122,9 @@ class Trainable(struct.PyTreeNode):
 
     params: Params
     adam: optax.OptState
+    # `regularised` sets these two for the length of an update.
+    weight_decay: ArrayLike | None = None
+    max_gradient_norm: float = struct.field(pytree_node=False, default=0.0)
 
     @classmethod
     def create(cls, params: Params) -> Self:
@@ -93,8 +136,26 @@ class Trainable(struct.PyTreeNode):
         return self.step(gradients, rate), extra
 
     def step(self, gradients: Params, rate: ArrayLike) -> Self:
+        if self.max_gradient_norm:
+            gradients, _ = optax.clip_by_global_norm(self.max_gradient_norm).update(gradients, optax.EmptyState())
         direction, adam = optax.scale_by_adam().update(gradients, self.adam)
+        if self.weight_decay is not None:
+            matrices = jax.tree.map(lambda leaf: leaf * (leaf.ndim > 1), self.params)
+            direction = optax.tree.add_scale(direction, self.weight_decay, matrices)
         return self.replace(params=optax.tree.add_scale(self.params, jnp.negative(rate), direction), adam=adam)
+
+
+def regularised(state: Any, hyper: Hyper | None) -> Any:
+    """Gives each `Trainable` in a state the weight decay and the clipping of `hyper`. None takes them out again."""
+
+    def configured(part: Any) -> Any:
+        if not isinstance(part, Trainable):
+            return part
+        if hyper is None:
+            return part.replace(weight_decay=None, max_gradient_norm=0.0)
+        return part.replace(weight_decay=hyper.weight_decay, max_gradient_norm=hyper.max_gradient_norm)
+
+    return jax.tree.map(configured, state, is_leaf=lambda part: isinstance(part, Trainable))
 
 
 def mean_over_pieces(function: Callable[..., Any], count: int, *rows: Any) -> Any:
@@ -111,7 +172,8 @@ def init_network(network: MLP, key: Array, *inputs: Array) -> Params:
 
 
 def output_size(params: Params) -> int:
-    return params[f"Dense_{len(params) - 1}"]["bias"].shape[-1]
+    depth = sum(name.startswith("Dense") for name in params)
+    return params[f"Dense_{depth - 1}"]["bias"].shape[-1]
 
 
 def apply(network: MLP, params: Params, *inputs: Array) -> Array:
@@ -119,12 +181,22 @@ def apply(network: MLP, params: Params, *inputs: Array) -> Array:
 
 
 def init_actor(key: Array, example: Batch, hyper: Hyper, outputs_per_action: int = 1) -> Params:
-    return init_network(hyper.network(outputs_per_action * example.actions.shape[-1]), key, example.observations)
+    return init_network(hyper.actor(outputs_per_action * example.actions.shape[-1]), key, example.observations)
 
 
 def outputs(params: Params, observations: Array, hyper: Hyper) -> Array:
-    """Of a network that reads the observations alone."""
-    return apply(hyper.network(output_size(params)), params, observations)
+    """Applies an actor's network to the observations."""
+    return apply(hyper.actor(output_size(params)), params, observations)
+
+
+def init_state_critic(key: Array, example: Batch, hyper: Hyper, size: int) -> Params:
+    """Makes a critic that reads the observations alone, and gives `size` values."""
+    return init_network(hyper.critic(size), key, example.observations)
+
+
+def state_values(critic: Params, observations: Array, hyper: Hyper) -> Array:
+    """Applies a critic from `init_state_critic`."""
+    return hyper.critic_scale * apply(hyper.critic(output_size(critic)), critic, observations)
 
 
 def init_critics(key: Array, example: Batch, hyper: Hyper, count: int = 2) -> tuple[Params, ...]:
@@ -135,7 +207,7 @@ def init_critics(key: Array, example: Batch, hyper: Hyper, count: int = 2) -> tu
 
 def q_value(critic: Params, observations: Array, actions: Array, hyper: Hyper) -> Array:
     """Q(s, a). `actions` may have a leading axis of candidates."""
-    return apply(hyper.critic(), critic, observations, actions)[..., 0]
+    return hyper.critic_scale * apply(hyper.critic(), critic, observations, actions)[..., 0]
 
 
 def q_values(critics: tuple[Params, ...], observations: Array, actions: Array, hyper: Hyper) -> Array:
@@ -145,7 +217,8 @@ def q_values(critics: tuple[Params, ...], observations: Array, actions: Array, h
 
 def bellman_target(batch: Batch, next_values: Array, hyper: Hyper) -> Array:
     """y = r + gamma (1 - terminated) V(s')."""
-    return batch.rewards + hyper.discount * batch.continues * next_values
+    target = batch.rewards + hyper.discount * batch.continues * next_values
+    return jnp.clip(target, *hyper.possible_values()) if hyper.value_range == "clip" else target
 
 
 def bellman_errors(q: Array, target: Array) -> tuple[Array, Metrics]:

@@ -13,7 +13,7 @@ from flax import struct
 from jax import Array
 
 from offline_jax import backend
-from offline_jax.algorithms import common, penalty
+from offline_jax.algorithms import balance, common, penalty
 from offline_jax.algorithms.common import Metrics, Params, Trainable, q_value, q_values
 from offline_jax.batch import Batch
 from offline_jax.networks.gaussian import SquashedGaussian, standard_normal
@@ -24,27 +24,30 @@ SAMPLER = "uniform"
 METRICS = (*common.CRITIC_METRICS, "gap", "entropy", "temperature", "weight")
 NEEDS = ()
 LOG_MULTIPLIER_LIMIT = math.log(1e6)
+SPREAD_WEIGHT = 0.1  # of the policy's standard deviation in the balanced loss; the mean needs the network more
+UNBALANCED = ("balanced",)  # a user who gives a setting of the paper's actor loss means that loss
 
 
-class Hyper(common.Hyper):
-    penalty_weight: float = traced(5.0)  # w
+class Hyper(balance.Hyper):
+    penalty_weight: float = traced(5.0, unsets=("penalty_rows",))  # w
+    penalty_rows: float = traced(0.0)  # above 0, w falls in inverse proportion to the effective rows beyond so many
     num_actions: int = static(10)  # from each of the penalty's three distributions; 0 leaves plain SAC
     gradient: str = static("sampled", choices=("sampled", "exact"))  # of the penalty
     gradient_draws: int = static(2, low=1)  # actions per state that the sampled gradient differentiates
     lagrange: bool = static(False)  # tune a multiplier on w, to hold the gap at `gap_threshold`
     gap_threshold: float = traced(5.0, low=-math.inf)  # in scaled rewards
     backup_actions: int = static(1, low=1)  # the backup takes the best of these; 10 is the "max backup"
-    backup_entropy: bool = static(False)  # add SAC's entropy bonus to the backup
+    backup_entropy: bool = static(False, unsets=UNBALANCED)  # add SAC's entropy bonus to the backup
     warm_start_steps: int = static(0)  # for this long the actor clones the data, while the critics train
-    cloning_weight: float = traced(0.0)  # beta: after that the actor climbs Q + beta log pi(data)
+    cloning_weight: float = traced(0.0, unsets=UNBALANCED)  # beta: after that the actor climbs Q + beta log pi(data)
     # The action box fills this much of the tanh's range. At 1 the policy can never reach a bound,
     # and the critics learn to tell it from saturated data by that alone.
     action_margin: float = traced(0.8, low=0.1, high=1)
-    initial_temperature: float = traced(1.0, low=1e-8)
-    entropy_per_dimension: float = traced(-1.0, low=-math.inf)  # what the temperature aims for
+    initial_temperature: float = traced(1.0, low=1e-8, unsets=UNBALANCED)
+    entropy_per_dimension: float = traced(-1.0, low=-math.inf, unsets=UNBALANCED)  # what the temperature aims for
     critic_rate: float = traced(3e-4)  # Adam's step sizes
     actor_rate: float = traced(3e-4)
-    temperature_rate: float = traced(3e-4)
+    temperature_rate: float = traced(3e-4, unsets=UNBALANCED)
     lagrange_rate: float = traced(3e-4)
 
 
@@ -93,6 +96,8 @@ def distribution(actor: Params, observations: Array, hyper: Hyper) -> SquashedGa
 def backup(state: State, batch: Batch, next_policy: SquashedGaussian, noise: Array, hyper: Hyper) -> Array:
     """y = r + gamma min_j max_i Q'_j(s', a_i), with a_i from pi(.|s')."""
     actions, log_densities = next_policy.sample(noise)
+    if hyper.balanced:
+        actions = actions.clip(-hyper.action_margin, hyper.action_margin)  # as the policy's are, when it acts
     q = q_values(state.target_critics, batch.next_observations, actions, hyper)
     if hyper.backup_entropy:
         q -= jnp.exp(state.log_temperature.params) * log_densities
@@ -150,9 +155,44 @@ def actor_loss(
     return jnp.mean(rows.loss * losses), -jnp.mean(rows.loss * log_densities)
 
 
+def balanced_actor_loss(
+    actor: Params, state: State, batch: Batch, rows: RowWeights, noise: Array, step: Array, hyper: Hyper
+) -> tuple[Array, Array]:
+    """Returns the balanced loss, and the entropy.
+
+    The standard deviation is fitted to the mean's distance from the data. Q's gradient is taken at a sampled action,
+    which smooths it over the region that the data covers.
+    """
+    policy = distribution(actor, batch.observations, hyper)
+    mean, (actions, log_densities) = jnp.tanh(policy.mean), policy.sample(noise)
+    opinions = balance.ask_critics(state.critics.params, batch.observations, actions, hyper)
+    pulls = (step >= hyper.warm_start_steps) * balance.pull(mean, batch.actions, opinions, hyper, hyper.action_margin)
+    cloning_weights = jnp.maximum(rows.penalty, 1)[:, None]  # below 1, Q could outweigh the data altogether
+    losses = balance.balanced_losses(mean, batch.actions, pulls, cloning_weights)
+
+    likelihood = policy._replace(mean=jax.lax.stop_gradient(policy.mean)).log_density(batch.actions)
+    error_size = jax.lax.stop_gradient(balance.root_mean_square(mean - batch.actions))
+    return jnp.mean(rows.loss * (losses / error_size - SPREAD_WEIGHT * likelihood)), -jnp.mean(
+        rows.loss * log_densities
+    )
+
+
 def dual_loss(log_multiplier: Array, slack: Array) -> tuple[Array, None]:
     """Shrinks a constraint's multiplier while the constraint has slack, and grows it otherwise."""
     return log_multiplier * slack, None
+
+
+def penalty_weight(log_multiplier: Trainable, hyper: Hyper) -> Array:
+    """Returns w. The penalty makes up for missing data, and with much data it only hides what the actions do."""
+    share = jnp.where(hyper.penalty_rows > 0, jnp.minimum(hyper.penalty_rows / hyper.effective_rows, 1), 1)
+    return share * hyper.penalty_weight * jnp.exp(log_multiplier.params)
+
+
+def tune_temperature(log_temperature: Trainable, entropy: Array, action_size: int, hyper: Hyper) -> Trainable:
+    if hyper.balanced:
+        return log_temperature
+    spare_entropy = entropy - hyper.entropy_per_dimension * action_size
+    return log_temperature.descend(dual_loss, hyper.temperature_rate, spare_entropy)[0]
 
 
 def tune_multiplier(log_multiplier: Trainable, gap: Array, hyper: Hyper) -> Trainable:
@@ -177,7 +217,7 @@ def weighted_update(
 
     target = backup(state, batch, next_policy, noise[1:], hyper)
     candidates = penalty.draw_candidates(candidate_key, policy, next_policy, hyper.num_actions)
-    weight = hyper.penalty_weight * jnp.exp(state.log_multiplier.params)
+    weight = penalty_weight(state.log_multiplier, hyper)
     gradients, metrics = common.mean_over_pieces(
         functools.partial(jax.grad(critic_loss, has_aux=True), state.critics.params, weight=weight, hyper=hyper),
         backend.num_pieces(len(target), 3 * hyper.num_actions * (2 if hyper.gradient == "exact" else 1)),
@@ -188,10 +228,10 @@ def weighted_update(
     )
     critics = state.critics.step(gradients, hyper.critic_rate)
     state = state.replace(critics=critics)
-    actor, entropy = state.actor.descend(actor_loss, hyper.actor_rate, state, batch, rows, noise[0], step, hyper)
+    loss = balanced_actor_loss if hyper.balanced else actor_loss
+    actor, entropy = state.actor.descend(loss, hyper.actor_rate, state, batch, rows, noise[0], step, hyper)
 
-    spare_entropy = entropy - hyper.entropy_per_dimension * batch.actions.shape[-1]
-    log_temperature, _ = state.log_temperature.descend(dual_loss, hyper.temperature_rate, spare_entropy)
+    log_temperature = tune_temperature(state.log_temperature, entropy, batch.actions.shape[-1], hyper)
     state = state.replace(
         actor=actor,
         log_temperature=log_temperature,

@@ -6,7 +6,6 @@ from offline_jax.algorithms import common, deterministic
 from offline_jax.algorithms.common import Metrics, Params
 from offline_jax.algorithms.deterministic import State
 from offline_jax.batch import Batch
-from offline_jax.settings import static
 
 BATCH_SIZE = 100
 SAMPLER = "uniform"
@@ -15,7 +14,7 @@ NEEDS = ()
 
 
 class Hyper(deterministic.Hyper):
-    hidden_sizes: tuple[int, ...] = static((400, 300), low=1)
+    hidden_sizes: tuple[int, ...] = common.hidden_sizes_setting((400, 300))
 
 
 def init(key: Array, example: Batch, hyper: Hyper) -> State:

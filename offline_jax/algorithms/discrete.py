@@ -11,13 +11,17 @@ from offline_jax.algorithms.common import Hyper, Metrics, Params
 from offline_jax.batch import Batch
 
 
+def init_critic(key: Array, example: Batch, hyper: Hyper) -> Params:
+    return common.init_state_critic(key, example, hyper, example.actions.shape[-1])
+
+
 def pick(values: Array, one_hot: Array) -> Array:
     return jnp.sum(values * one_hot, axis=-1)
 
 
 def double_q_target(target_critic: Params, batch: Batch, next_actions: Array, hyper: Hyper) -> Array:
     """y = r + gamma Q'(s', a'), where the policy has chosen a' by the online critic."""
-    next_q = common.outputs(target_critic, batch.next_observations, hyper)
+    next_q = common.state_values(target_critic, batch.next_observations, hyper)
     return common.bellman_target(batch, pick(next_q, jax.nn.one_hot(next_actions, next_q.shape[-1])), hyper)
 
 
@@ -33,11 +37,11 @@ def behaviour_loss(behaviour: Params, batch: Batch, hyper: Hyper) -> tuple[Array
 
 def critic_loss(critic: Params, batch: Batch, target: Array, hyper: Hyper) -> tuple[Array, Metrics]:
     """The squared error. The papers' Huber loss would not find the mean of rewards that are not clipped."""
-    q = pick(common.outputs(critic, batch.observations, hyper), batch.actions)
+    q = pick(common.state_values(critic, batch.observations, hyper), batch.actions)
     errors, metrics = common.bellman_errors(q, target)
     return errors.mean(), metrics
 
 
 def value(state: Any, observations: Array, actions: Array, hyper: Hyper) -> Array:
     """Q(s, a), for a state that has a `critic`."""
-    return pick(common.outputs(state.critic.params, observations, hyper), actions)
+    return pick(common.state_values(state.critic.params, observations, hyper), actions)

@@ -24,7 +24,11 @@ class State(struct.PyTreeNode):
 
 
 def init(key: Array, example: Batch, hyper: bcq.Hyper) -> State:
-    critic, behaviour = (common.init_actor(own, example, hyper) for own in jax.random.split(key))
+    critic_key, behaviour_key = jax.random.split(key)
+    critic, behaviour = (
+        discrete.init_critic(critic_key, example, hyper),
+        common.init_actor(behaviour_key, example, hyper),
+    )
     return State(Trainable.create(critic), Trainable.create(behaviour), critic)
 
 
@@ -45,7 +49,8 @@ def act(params: Params, observations: Array, hyper: bcq.Hyper) -> Array:
     """argmax Q(s, a) over the actions with G(a|s) / max G(.|s) >= tau."""
     logits = common.outputs(params["behaviour"], observations, hyper)
     is_likely = jnp.exp(logits - logits.max(axis=-1, keepdims=True)) >= hyper.likelihood_threshold
-    return jnp.where(is_likely, common.outputs(params["critic"], observations, hyper), -jnp.inf).argmax(axis=-1)
+    q = common.state_values(params["critic"], observations, hyper)
+    return jnp.where(is_likely, q, -jnp.inf).argmax(axis=-1)
 
 
 value = discrete.value

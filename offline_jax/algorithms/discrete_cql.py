@@ -21,14 +21,14 @@ class State(struct.PyTreeNode):
 
 
 def init(key: Array, example: Batch, hyper: cql.Hyper) -> State:
-    critic = common.init_actor(key, example, hyper)
+    critic = discrete.init_critic(key, example, hyper)
     return State(Trainable.create(critic), Trainable.create(jnp.zeros(())), critic)
 
 
 def critic_loss(
     critic: Params, batch: Batch, rows: cql.RowWeights, target: Array, weight: Array, hyper: cql.Hyper
 ) -> tuple[Array, Metrics]:
-    q = common.outputs(critic, batch.observations, hyper)[None]
+    q = common.state_values(critic, batch.observations, hyper)[None]
     return cql.penalised_loss(discrete.pick(q, batch.actions), jax.nn.logsumexp(q, axis=-1), rows, target, weight)
 
 
@@ -39,7 +39,7 @@ def update(state: State, batch: Batch, key: Array, hyper: cql.Hyper, step: Array
 def weighted_update(state: State, batch: Batch, rows: cql.RowWeights, hyper: cql.Hyper) -> tuple[State, Metrics]:
     next_actions = act(policy_params(state), batch.next_observations, hyper)
     target = discrete.double_q_target(state.target_critic, batch, next_actions, hyper)
-    weight = hyper.penalty_weight * jnp.exp(state.log_multiplier.params)
+    weight = cql.penalty_weight(state.log_multiplier, hyper)
     critic, metrics = state.critic.descend(critic_loss, hyper.critic_rate, batch, rows, target, weight, hyper)
     log_multiplier = cql.tune_multiplier(state.log_multiplier, metrics["gap"], hyper)
     target_critic = common.polyak(state.target_critic, critic, hyper)
@@ -51,7 +51,7 @@ def policy_params(state: State) -> Params:
 
 
 def act(params: Params, observations: Array, hyper: cql.Hyper) -> Array:
-    return common.outputs(params["critic"], observations, hyper).argmax(axis=-1)
+    return common.state_values(params["critic"], observations, hyper).argmax(axis=-1)
 
 
 value = discrete.value

@@ -12,7 +12,7 @@ policy_params, value = dqn.policy_params, discrete.value
 
 
 def init(key: Array, example: Batch, hyper: dqn.Hyper) -> State:
-    critic = common.init_actor(key, example, hyper)
+    critic = discrete.init_critic(key, example, hyper)
     return State(Trainable.create(critic), critic)
 
 
@@ -24,4 +24,4 @@ def update(state: State, batch: Batch, key: Array, hyper: dqn.Hyper, step: Array
 
 
 def act(params: Params, observations: Array, hyper: dqn.Hyper) -> Array:
-    return common.outputs(params["critic"], observations, hyper).argmax(axis=-1)
+    return common.state_values(params["critic"], observations, hyper).argmax(axis=-1)

@@ -26,10 +26,8 @@ def init(key: Array, example: Batch, hyper: rc_cql.Hyper) -> State:
 
 def chi_square(state: State, observations: Array, hyper: rc_cql.Hyper) -> Array:
     """sum_a pi^2 / pi_b - 1, where pi is the softmax of Q, which is the policy that the penalty pushes down."""
-    log_policy, log_behaviour = (
-        jax.nn.log_softmax(common.outputs(params, observations, hyper))
-        for params in (state.cql.critic.params, state.behaviour.params)
-    )
+    log_policy = jax.nn.log_softmax(common.state_values(state.cql.critic.params, observations, hyper))
+    log_behaviour = jax.nn.log_softmax(common.outputs(state.behaviour.params, observations, hyper))
     return jnp.expm1(jax.nn.logsumexp(2 * log_policy - log_behaviour, axis=-1))
 
 

@@ -17,7 +17,7 @@ NEEDS = ()
 
 
 class Hyper(common.Hyper):
-    hidden_sizes: tuple[int, ...] = static((400, 300), low=1)
+    hidden_sizes: tuple[int, ...] = common.hidden_sizes_setting((400, 300))
     num_levels: int = static(10, low=2, high=1_000)  # of each dimension, evenly spaced from bound to bound
     critic_rate: float = traced(1e-3)  # Adam's step size
 
@@ -28,14 +28,14 @@ class State(struct.PyTreeNode):
 
 
 def init(key: Array, example: Batch, hyper: Hyper) -> State:
-    critic = common.init_actor(key, example, hyper, outputs_per_action=hyper.num_levels)
+    critic = common.init_state_critic(key, example, hyper, hyper.num_levels * example.actions.shape[-1])
     return State(Trainable.create(critic), critic)
 
 
 def tables(critic: Params, observations: Array, hyper: Hyper) -> Array:
     """[rows, dimensions, levels]"""
     dimensions = common.output_size(critic) // hyper.num_levels
-    return common.outputs(critic, observations, hyper).reshape(-1, dimensions, hyper.num_levels)
+    return common.state_values(critic, observations, hyper).reshape(-1, dimensions, hyper.num_levels)
 
 
 def q_by_dimension(critic: Params, observations: Array, actions: Array, hyper: Hyper) -> Array:

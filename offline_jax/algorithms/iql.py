@@ -36,14 +36,14 @@ class State(struct.PyTreeNode):
 def init(key: Array, example: Batch, hyper: Hyper) -> State:
     critic_key, value_key, actor_key = jax.random.split(key, 3)
     critics = common.init_critics(critic_key, example, hyper)
-    state_value = common.init_network(hyper.network(1), value_key, example.observations)
+    state_value = common.init_state_critic(value_key, example, hyper, size=1)
     actor = {"mean": common.init_actor(actor_key, example, hyper), "log_std": jnp.zeros(example.actions.shape[-1])}
     return State(Trainable.create(critics), Trainable.create(state_value), Trainable.create(actor), critics)
 
 
 def value_loss(state_value: Params, batch: Batch, q: Array, hyper: Hyper) -> tuple[Array, Array]:
     """|tau - 1(u < 0)| u^2, and the advantage u = Q'(s, a) - V(s)."""
-    advantages = q - common.outputs(state_value, batch.observations, hyper)[:, 0]
+    advantages = q - common.state_values(state_value, batch.observations, hyper)[:, 0]
     return jnp.mean(jnp.where(advantages < 0, 1 - hyper.expectile, hyper.expectile) * advantages**2), advantages
 
 
@@ -63,7 +63,7 @@ def update(state: State, batch: Batch, key: Array, hyper: Hyper, step: Array) ->
     # The authors' code gives the actor the advantages of V after its step, which costs one more pass.
     state_value, advantages = state.state_value.descend(value_loss, hyper.value_rate, batch, q, hyper)
     actor, _ = state.actor.descend(actor_loss, hyper.actor_rate, batch, advantages, hyper)
-    next_values = common.outputs(state_value.params, batch.next_observations, hyper)[:, 0]
+    next_values = common.state_values(state_value.params, batch.next_observations, hyper)[:, 0]
     target = common.bellman_target(batch, next_values, hyper)
     critics, metrics = state.critics.descend(common.critic_loss, hyper.critic_rate, batch, target, hyper)
     state = State(critics, state_value, actor, common.polyak(state.target_critics, critics, hyper))

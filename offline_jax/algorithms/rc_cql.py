@@ -32,6 +32,7 @@ class Hyper(cql.Hyper):
     # "constant" is the ablation's control: delta = Delta everywhere, a mere bonus for surviving.
     tighter_bound: str = static("on", choices=("on", "off", "constant"))
     max_delta: float = traced(0.2)  # Delta
+    delta_scale: float = traced(1.0, high=1)  # multiplies chi2, which at full size is above any safe Delta
     behaviour_rate: float = traced(3e-4)  # Adam's step size for pi_b
 
 
@@ -65,7 +66,7 @@ def row_weights(batch: Batch, chi_square: Array, hyper: Hyper) -> cql.RowWeights
     if hyper.rare_penalty:
         rows = rows._replace(penalty=penalty_factors(batch, hyper))
     if hyper.tighter_bound == "on":
-        rows = rows._replace(delta=jnp.minimum(chi_square, hyper.max_delta))
+        rows = rows._replace(delta=jnp.minimum(hyper.delta_scale * chi_square, hyper.max_delta))
     elif hyper.tighter_bound == "constant":
         rows = rows._replace(delta=jnp.full_like(rows.delta, hyper.max_delta))
     return rows

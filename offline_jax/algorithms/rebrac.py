@@ -6,7 +6,6 @@ from offline_jax.algorithms import common, deterministic, td3
 from offline_jax.algorithms.common import Metrics, Params
 from offline_jax.algorithms.deterministic import State
 from offline_jax.batch import Batch
-from offline_jax.networks.mlp import MLP
 from offline_jax.settings import static, traced
 
 BATCH_SIZE = 256
@@ -16,12 +15,10 @@ NEEDS = ("following_actions",)
 
 
 class Hyper(td3.Hyper):
-    hidden_sizes: tuple[int, ...] = static((256, 256, 256), low=1)
-    actor_penalty: float = traced(0.05)  # beta_1; the paper tunes both for each dataset
+    hidden_sizes: tuple[int, ...] = common.hidden_sizes_setting((256, 256, 256))
+    critic_layer_norm: bool = static(True)
+    actor_penalty: float = traced(0.05, unsets=("balanced",))  # beta_1; the paper tunes both for each dataset
     critic_penalty: float = traced(0.01)  # beta_2
-
-    def critic(self) -> MLP:
-        return self.network(1).clone(layer_norm=True)
 
 
 def backup(state: State, batch: Batch, key: Array, hyper: Hyper) -> Array:

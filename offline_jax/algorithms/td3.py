@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from offline_jax.algorithms import common, deterministic
+from offline_jax.algorithms import balance, common, deterministic
 from offline_jax.algorithms.common import Metrics
 from offline_jax.algorithms.deterministic import ActorLoss, State
 from offline_jax.batch import Batch
@@ -12,7 +12,7 @@ from offline_jax.networks.gaussian import standard_normal
 from offline_jax.settings import static, traced
 
 
-class Hyper(deterministic.Hyper):
+class Hyper(balance.Hyper, deterministic.Hyper):
     target_noise: float = traced(0.2)  # the standard deviation of the noise on the backup's actions
     target_noise_limit: float = traced(0.5)  # that noise is clipped to plus or minus this
     actor_every: int = static(2, low=1)  # the actor and the targets move once in so many updates
@@ -38,8 +38,8 @@ def relative_value(q: Array) -> Array:
 def learn(
     state: State, batch: Batch, target: Array, actor_loss: ActorLoss, hyper: Hyper, step: Array
 ) -> tuple[State, Metrics]:
+    """Steps the critics and, when it is due, the actor. `actor_loss` is the paper's, which `balanced` replaces."""
+    loss = balance.actor_loss if hyper.balanced else actor_loss
     state, metrics = deterministic.step_critics(state, batch, target, hyper)
     is_due = (step + 1) % hyper.actor_every == 0
-    return jax.lax.cond(
-        is_due, lambda: deterministic.step_actor(state, batch, actor_loss, hyper), lambda: state
-    ), metrics
+    return jax.lax.cond(is_due, lambda: deterministic.step_actor(state, batch, loss, hyper), lambda: state), metrics

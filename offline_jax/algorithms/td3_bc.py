@@ -15,7 +15,7 @@ NEEDS = ()
 
 
 class Hyper(td3.Hyper):
-    value_weight: float = traced(2.5)  # alpha
+    value_weight: float = traced(2.5, unsets=("balanced",))  # alpha
     critic_rate: float = traced(3e-4)
     actor_rate: float = traced(3e-4)
 

@@ -21,10 +21,10 @@ class Hyper(common.Hyper):
     vae_rate: float = traced(1e-3)  # Adam's step size
 
     def encoder(self, latent_size: int) -> MLP:
-        return self.network(2 * latent_size, self.vae_hidden_sizes)
+        return MLP(self.vae_hidden_sizes, 2 * latent_size, self.bfloat16)
 
     def decoder(self, latent_size: int) -> MLP:
-        return self.network(latent_size // LATENTS_PER_ACTION, self.vae_hidden_sizes)
+        return MLP(self.vae_hidden_sizes, latent_size // LATENTS_PER_ACTION, self.bfloat16)
 
 
 def latent_size(batch: Batch) -> int:

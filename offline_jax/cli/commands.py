@@ -7,7 +7,7 @@ from minari.storage import get_dataset_path
 
 import offline_jax
 from offline_jax import storage
-from offline_jax.cli.config_flags import config_from_flags, data_options_from_flags
+from offline_jax.cli.config_flags import config_from_flags, data_options_from_flags, names_run_folder
 from offline_jax.collection.recipes import NAMESPACE
 from offline_jax.data.minari_reader import MINARI_ID
 from offline_jax.data.minari_writer import save_as_minari
@@ -15,7 +15,7 @@ from offline_jax.deployment.export import SUFFIXES
 from offline_jax.errors import InputError
 from offline_jax.reporting import inspection
 from offline_jax.reporting.tables import markdown, mean_and_spread, number
-from offline_jax.training import processes, run_folder
+from offline_jax.training import processes, run_folder, run_record
 from offline_jax.training.result import best_member
 
 
@@ -34,7 +34,9 @@ def train(args: Namespace) -> None:
     elif args.num_processes is not None or args.process_id is not None:
         raise InputError("--num-processes and --process-id need --coordinator=HOST:PORT.")
     config = config_from_flags(args.config, args.overrides)
-    result = config if args.show else offline_jax.train(config, workdir=args.workdir)
+    continues = processes.by_leader(lambda: names_run_folder(args.config))
+    workdir = args.workdir or (args.config if continues else None)
+    result = config if args.show else offline_jax.train(config, workdir=workdir)
     if processes.is_leader():
         print(result)
 
@@ -59,7 +61,7 @@ def export(args: Namespace) -> None:
     if args.member is None and source.is_dir():
         if (source / run_folder.SUMMARY).exists():
             member = best_member(storage.read_json(source / run_folder.SUMMARY))
-        elif len(run_folder.read_record(source)["about"]["members"]) > 1:
+        elif len(run_record.read_record(source)["about"]["members"]) > 1:
             raise InputError(f"{source} has not finished, so its members are not ranked. Choose one with --member.")
     policy = offline_jax.load_policy(source, member)
     stem = source / "export" / f"member_{member}" if source.is_dir() else source

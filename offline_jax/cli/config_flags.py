@@ -1,4 +1,4 @@
-"""Turns `--config=FILE_OR_ALGORITHM --config.KEY=VALUE ...` into a config."""
+"""Turns `--config=NAME --config.KEY=VALUE ...` into a config."""
 
 import argparse
 import runpy
@@ -12,11 +12,12 @@ from ml_collections.config_flags.tuple_parser import TupleParser
 
 from offline_jax import settings
 from offline_jax.algorithms import ALGORITHMS, is_algorithm
-from offline_jax.config import RunSettings, changes, default_config, flattened, make_plan, with_algorithm
+from offline_jax.config import Request, make_plan, preset_settings, read_config, to_config
 from offline_jax.console import say
 from offline_jax.data.options import DataOptions
 from offline_jax.errors import InputError, first_line
 from offline_jax.sweep import read_sweep
+from offline_jax.training import processes, run_record
 
 PARSERS: dict[type, Any] = {
     int: flags.IntegerParser(),
@@ -27,14 +28,24 @@ PARSERS: dict[type, Any] = {
 
 
 def config_from_flags(name: str, overrides: list[str]) -> ConfigDict:
-    base = default_config(name) if is_algorithm(name) else _run_file(Path(name).expanduser())
-    make_plan(base)
+    """`name` is an algorithm, `ALGORITHM:PRESET`, a config file or a run folder."""
+    base = _read_named(name)
+    plan = make_plan(base)
     # The algorithm decides which other keys exist, so it is read first.
     peek = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    peek.add_argument("--config.algorithm", dest="algorithm", default=base.get("algorithm", RunSettings.algorithm))
-    config = _with_algorithm(base, peek.parse_known_args(overrides)[0].algorithm)
-    config.update_from_flattened_dict(_parse(overrides, flattened(default_config(config.algorithm))))
-    return config
+    peek.add_argument("--config.algorithm", dest="algorithm", default=plan.run.algorithm)
+    algorithm = peek.parse_known_args(overrides)[0].algorithm
+    known = preset_settings(algorithm)
+    if dropped := base.given.keys() - known.keys():
+        say(f"{algorithm} has no {', '.join(sorted(dropped))}, so the value from {name} is left out.")
+    given = {key: value for key, value in base.given.items() if key in known}
+    given |= _parse(overrides, known | {"sweep": ()})
+    sweep = given.pop("sweep", tuple(read_sweep(base).items()))
+    return to_config(Request(given, sweep, base.stored_presets))
+
+
+def names_run_folder(name: str) -> bool:
+    return not is_algorithm(name) and Path(name).expanduser().is_dir()
 
 
 def data_options_from_flags(overrides: list[str]) -> dict[str, Any]:
@@ -42,23 +53,24 @@ def data_options_from_flags(overrides: list[str]) -> dict[str, Any]:
     return _parse(overrides, settings.values(DataOptions()), prefix="")
 
 
+def _read_named(name: str) -> Request:
+    algorithm, _, preset = name.partition(":")
+    if is_algorithm(algorithm):
+        return Request({"algorithm": algorithm, "preset": preset or "default"})
+    path = Path(name).expanduser()
+    record = processes.by_leader(lambda: run_record.read_record(path) if path.is_dir() else None)
+    return run_record.stored_request(record) if record else read_config(_run_file(path))
+
+
 def _run_file(path: Path) -> ConfigDict:
     if not path.is_file():
-        raise InputError(f"--config={path} is neither a file nor an algorithm ({', '.join(ALGORITHMS)}).")
+        raise InputError(f"--config={path} is no config file, run folder or algorithm ({', '.join(ALGORITHMS)}).")
     try:
-        return ConfigDict(runpy.run_path(str(path))["get_config"]())
+        return runpy.run_path(str(path))["get_config"]()
     except Exception as error:  # the user's own code
         lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
         where = f"{path}, line {lines[-1]}" if lines else f"{path} must define get_config(), returning a config"
         raise InputError(f"{where}: {first_line(error)}") from error
-
-
-def _with_algorithm(base: ConfigDict, algorithm: str) -> ConfigDict:
-    config = with_algorithm(base, algorithm)
-    config.sweep = tuple(read_sweep(base).items())
-    if dropped := changes(base).keys() - flattened(config).keys():
-        say(f"{algorithm} has no {', '.join(sorted(dropped))}, so the config file's value is left out.")
-    return config
 
 
 def _parse(overrides: list[str], current: dict[str, Any], prefix: str = "config.") -> dict[str, Any]:

@@ -60,11 +60,16 @@ def _parser() -> argparse.ArgumentParser:
     train = commands.add_parser(
         "train",
         help="train a policy, or a sweep of them, from a dataset",
-        usage="%(prog)s --config=FILE_OR_ALGORITHM [--config.KEY=VALUE ...] [--workdir=DIR]",
+        usage="%(prog)s --config=NAME [--config.KEY=VALUE ...] [--workdir=DIR]",
         epilog="example: offline-jax train --config=cql --config.dataset=log.hdf5 --config.env=Hopper-v5",
         allow_abbrev=False,
     )
-    train.add_argument("--config", required=True, help="a config file, or an algorithm's name for its defaults")
+    train.add_argument(
+        "--config",
+        required=True,
+        metavar="NAME",
+        help="an algorithm (cql), its published settings (cql:paper), a config file, or a run folder to continue",
+    )
     train.add_argument("--workdir", help="the run folder (default: one under runs/)")
     train.add_argument("--show", action="store_true", help="print every config key and its value, and stop")
     several = train.add_argument_group("several processes")

@@ -1,6 +1,6 @@
 """What a drawn row takes from the rows after it: n-step returns, and the next logged action.
 
-Only the number of rows that follow each one is stored. The functions take numpy and JAX arrays alike.
+The functions take numpy and JAX arrays alike.
 """
 
 from typing import Any
@@ -11,20 +11,33 @@ from flax import struct
 
 from offline_jax.batch import Batch, Transitions
 from offline_jax.data.dataset import Dataset
+from offline_jax.data.links import certain_successors
 from offline_jax.data.scaling import Scaling
 
-MOST_STEPS = 100
+MOST_STEPS, CONTINUOUS_STEPS = 100, 3
 ROWS_PER_PIECE = 65_536
 
 
 class Lookahead(struct.PyTreeNode):
     rows_ahead: Any  # [rows]: how many follow each without a break, up to `steps`
+    links: Any  # [rows]: the row that follows each; None where the rows are in order
     steps: int = struct.field(pytree_node=False)  # n
     with_actions: bool = struct.field(pytree_node=False)
 
     @classmethod
     def of(cls, dataset: Dataset, steps: int, with_actions: bool) -> "Lookahead":
-        """A chain breaks at an episode's end, and wherever a row does not start where the one before it ended."""
+        """A chain breaks at an episode's end, and wherever a row does not start where the one before it ended.
+
+        Shuffled rows are first linked up again by their observations.
+        """
+        if steps > 1 and (dataset.num_episodes == len(dataset) or not dataset.has_whole_episodes()):
+            links, ahead = certain_successors(dataset), np.zeros(len(dataset), np.int8)
+            if dataset.num_episodes < len(dataset):
+                links[dataset.truncations] = len(dataset)
+            for _ in range(steps):
+                ahead = np.append(ahead + 1, np.int8(0))[links]
+            return cls(ahead, (links % len(dataset)).astype(np.int32), steps, with_actions)
+
         breaks = dataset.terminations | dataset.truncations
         for start in range(0, len(dataset) - 1, ROWS_PER_PIECE):
             following = dataset.observations[start + 1 : start + 1 + ROWS_PER_PIECE]
@@ -32,7 +45,16 @@ class Lookahead(struct.PyTreeNode):
             breaks[piece] |= (dataset.next_observations[piece] != following).any(axis=1)
         ends = np.flatnonzero(breaks)
         ahead = np.repeat(ends, np.diff(ends, prepend=-1)) - np.arange(len(dataset))
-        return cls(np.minimum(ahead, steps).astype(np.int8), steps, with_actions)
+        return cls(np.minimum(ahead, steps).astype(np.int8), None, steps, with_actions)
+
+    def following(self, indices: Any, moves: Any) -> Any:
+        """Returns the next row where `moves` is true, and elsewhere the same row."""
+        return indices + moves * (1 if self.links is None else self.links[indices] - indices)
+
+
+def automatic_steps(dataset: Dataset) -> int:
+    """Returns the n of `n_step=0`. A longer backup follows the logged actions, so it judges a choice by the log's."""
+    return CONTINUOUS_STEPS if dataset.action_labels is None else 1
 
 
 def gather(columns: Transitions, lookahead: Lookahead | None, indices: Any) -> Transitions:
@@ -42,14 +64,16 @@ def gather(columns: Transitions, lookahead: Lookahead | None, indices: Any) -> T
         return rows
     ahead, extras = lookahead.rows_ahead[indices], dict(rows.extras)
     reach = ahead.clip(0, lookahead.steps - 1)
-    last = indices + reach
+    last, rewards = indices, [rows.rewards]
+    for offset in range(1, lookahead.steps):
+        last = lookahead.following(last, offset <= reach)
+        rewards.append(columns.rewards[last] * (offset <= reach))
     if lookahead.with_actions:
-        extras |= {"is_followed": ahead > reach, "following_actions": columns.actions[last + (ahead > reach)]}
+        following_actions = columns.actions[lookahead.following(last, ahead > reach)]
+        extras |= {"is_followed": ahead > reach, "following_actions": following_actions}
     if lookahead.steps > 1:
-        offsets = np.arange(lookahead.steps, dtype=np.int32)
-        is_spanned = offsets <= reach[..., None]
         rows = rows._replace(
-            rewards=columns.rewards[indices[..., None] + offsets * is_spanned] * is_spanned,
+            rewards=rows.rewards.__array_namespace__().stack(rewards, axis=-1),
             next_observations=columns.next_observations[last],
             terminations=columns.terminations[last],
         )

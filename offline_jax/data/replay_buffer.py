@@ -24,6 +24,7 @@ class ReplayBuffer:
         """The first `count` rows of `columns` are filled."""
         self.columns, self.scaling, self.count = columns, scaling, count
         self.table: AliasTable | None = None
+        self.effective_rows = float(self.capacity)  # Kish's: so many, drawn uniformly, would give a mean as precise
         self.lookahead: Lookahead | None = None
         self.head_start: int | None = None  # if set, update t draws from the first `head_start + t` rows alone
 
@@ -62,6 +63,11 @@ class ReplayBuffer:
     def capacity(self) -> int:
         return len(self.columns.rewards)
 
+    def reward_range(self) -> tuple[float, float]:
+        """Returns the lowest and the highest scaled reward. Both count 0 as one, for an episode may end."""
+        rewards, factor = self.columns.rewards, self.scaling.reward_factor
+        return float(factor * rewards.min(initial=0)), float(factor * rewards.max(initial=0))
+
     def add(self, new: Transitions) -> None:
         end = self.count + len(new.rewards)
         if end > self.capacity:
@@ -76,7 +82,9 @@ class ReplayBuffer:
             raise InputError(f"Weights need a full buffer and shape ({self.capacity},), not {weights.shape}.")
         if not (np.isfinite(weights).all() and weights.min() >= 0 and weights.max() > 0):
             raise InputError("Sampling weights must be finite, none negative, and not all zero.")
-        self.table = jax.device_put(build_alias_table(weights / weights.max()))
+        weights = weights / weights.max()
+        self.table = jax.device_put(build_alias_table(weights))
+        self.effective_rows = float(weights.sum() ** 2 / np.square(weights).sum())
 
     @property
     def odds(self) -> "Odds":

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from offline_jax import settings
+from offline_jax.data import quality
 from offline_jax.data.clusters import Clusters
 from offline_jax.data.dataset import Dataset
 from offline_jax.data.lookahead import Lookahead
-from offline_jax.data.quality import quality_weights
 from offline_jax.data.replay_buffer import ReplayBuffer
 from offline_jax.data.scaling import Scaling, standardisation
+from offline_jax.data.values import LoggedValues
 from offline_jax.errors import InputError
 from offline_jax.settings import static
 
@@ -28,7 +29,8 @@ class SamplerSettings:
     num_clusters: int = static(10, low=1, high=1_000)  # k; 1 turns the pseudo-labels off
     power: float = static(1.0, high=4)  # p: `cluster` draws a row in proportion to n_c^-p
     effective_beta: float = static(0.0, high=1)  # above 0, the effective number stands in for n_c
-    lift: str = static("all", choices=("all", "rewarding"))  # which rare clusters count as rare
+    lift: str = static("all", choices=("all", "rewarding", "valuable"))  # which rare clusters `cluster` lifts
+    scoring: str = static("cells", choices=("episodes", "cells"))  # what `quality` judges a row by
     temperature: float = static(0.1, low=1e-3)  # T of `return`
 
 
@@ -39,27 +41,30 @@ class Sampler:
         self.dataset, self.options = dataset, options
 
     @functools.cached_property
+    def values(self) -> LoggedValues:
+        return LoggedValues.fit(self.dataset, self.options.seed, refine=self.options.scoring == "episodes")
+
+    @functools.cached_property
     def clusters(self) -> Clusters:
         own = self.options
+        if own.lift == "valuable":
+            return quality.value_clusters(self.values, own.num_clusters, own.seed, own.effective_beta)
         return Clusters.fit(self.dataset, own.num_clusters, own.seed, own.effective_beta, own.lift == "rewarding")
 
     @functools.cached_property
     def probabilities(self) -> np.ndarray:
         match self.options.name:
             case "cluster":
-                weights = (self.clusters.sizes**-self.options.power)[self.clusters.labels]
+                weights = (self.clusters.preferences * self.clusters.sizes**-self.options.power)[self.clusters.labels]
             case "return":
                 weights = return_weights(self.dataset, self.options.temperature)
+            case "quality" if self.options.scoring == "cells":
+                weights = quality.cell_weights(self.values)
             case "quality":
-                weights = quality_weights(self.dataset, self.options.seed)
+                weights = quality.episode_weights(self.values)
             case _:
                 weights = np.ones(len(self.dataset))
         return weights / weights.sum()
-
-    @property
-    def effective_size(self) -> float:
-        """Kish's: so many rows, drawn uniformly, would give a mean as precise."""
-        return float(1 / np.square(self.probabilities).sum())
 
     @property
     def is_weighted(self) -> bool:
@@ -67,7 +72,7 @@ class Sampler:
 
     def fill_buffer(self, scaling: Scaling | None = None, needs: Collection[str] = (), n_step: int = 1) -> ReplayBuffer:
         """`needs` are an algorithm's `NEEDS`."""
-        extras = self.clusters.extras(self.dataset) if "clusters" in needs else None
+        extras = self.clusters.extras() if "clusters" in needs else None
         buffer = ReplayBuffer.from_dataset(
             self.dataset, self.probabilities if self.is_weighted else None, scaling, extras
         )
@@ -91,14 +96,12 @@ class Sampler:
 
 def sampling_weights(dataset: Dataset, name: str, **options: Any) -> np.ndarray:
     """Each row's probability of being drawn. `options` are a config's other `sampler.*` keys."""
-    checked = settings.build(SamplerSettings, {"name": name} | options, "sampler.")
+    checked = settings.build(SamplerSettings, {"name": name, "scoring": "episodes"} | options, "sampler.")
     check_sampler(dataset, checked)
     return Sampler(dataset, checked).probabilities
 
 
-def check_sampler(dataset: Dataset, options: SamplerSettings, n_step: int = 1) -> None:
-    if n_step > 1 and (dataset.num_episodes == len(dataset) or not dataset.has_whole_episodes()):
-        raise InputError("n-step returns need rows that follow one another, and this data's do not. Set n_step=1.")
+def check_sampler(dataset: Dataset, options: SamplerSettings) -> None:
     if options.name == "return" and (dataset.num_episodes < 2 or not dataset.has_whole_episodes()):
         raise InputError(
             "The `return` sampler needs several whole episodes, but this data is one episode or its rows do not "

@@ -10,6 +10,7 @@ from offline_jax.data.dataset import Bounds, Dataset
 # About what a good MuJoCo policy earns in its best steps, so published settings keep their meaning.
 LARGE_REWARD = 5.0
 ROWS_PER_SUM = 16_384
+LARGEST_ZOOM = 30  # of a column that hardly varies in the rows that are drawn, over its scale in all rows
 
 
 class Scaling(NamedTuple):
@@ -38,8 +39,13 @@ class Scaling(NamedTuple):
         action_bounds: Bounds | None = None,
         observations: bool = True,
         rewards: bool = True,
+        weights: np.ndarray | None = None,
     ) -> Self:
-        """Measures the data. An action bound that is not declared is the data's own extreme."""
+        """Measures the data. An action bound that is not declared is the data's own extreme.
+
+        With `weights`, which sum to 1, observations and rewards are measured as a sampler draws them. Otherwise
+        the rows that are never drawn would set the scale, and the networks could not tell the others apart.
+        """
         low, high = action_bounds or dataset.action_bounds
         actions = dataset.actions if dataset.action_labels is None else np.array([[0], [1]], np.float32)  # one-hot
         low = np.where(np.isfinite(low), low, np.minimum(actions.min(axis=0), high))
@@ -47,9 +53,12 @@ class Scaling(NamedTuple):
         scaling = cls.identity(dataset.observations.shape[1], (low, high))
         if observations:
             mean, factor = standardisation(dataset.observations)
+            if weights is not None:
+                mean, zoomed = standardisation(dataset.observations, weights)
+                factor = np.minimum(np.where(zoomed > 0, zoomed, factor), LARGEST_ZOOM * factor)
             scaling = scaling._replace(observation_mean=mean, observation_factor=factor)
         if rewards:
-            scaling = scaling._replace(reward_factor=_reward_factor(dataset.rewards))
+            scaling = scaling._replace(reward_factor=_reward_factor(dataset.rewards, weights))
         return scaling
 
     def scale(self, rows: Transitions) -> Batch:
@@ -79,19 +88,24 @@ class Scaling(NamedTuple):
         return (self.action_low + half_range + half_range * actions).clip(self.action_low, self.action_high)
 
 
-def standardisation(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's mean, and 1 over its standard deviation (0 if it is constant)."""
-    mean = columns.mean(axis=0, dtype=np.float64)
-    pieces = np.split(columns, range(ROWS_PER_SUM, len(columns), ROWS_PER_SUM))
-    std = np.sqrt(sum(np.square(piece - mean).sum(axis=0) for piece in pieces) / len(columns))
+def standardisation(columns: np.ndarray, weights: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """Returns each column's mean, and 1 over its standard deviation (0 if it is constant). `weights` sum to 1."""
+    pieces = [slice(start, start + ROWS_PER_SUM) for start in range(0, len(columns), ROWS_PER_SUM)]
+    if weights is None:
+        mean = columns.mean(axis=0, dtype=np.float64)
+        std = np.sqrt(sum(np.square(columns[piece] - mean).sum(axis=0) for piece in pieces) / len(columns))
+    else:
+        mean = sum(np.einsum("r,rc->c", weights[piece], columns[piece]) for piece in pieces)
+        std = np.sqrt(sum(np.einsum("r,rc->c", weights[piece], np.square(columns[piece] - mean)) for piece in pieces))
     return mean.astype(np.float32), _reciprocal(std.astype(np.float32))
 
 
-def _reward_factor(rewards: np.ndarray) -> np.float32:
+def _reward_factor(rewards: np.ndarray, weights: np.ndarray | None) -> np.float32:
     # The percentile hardly moves with the data's quality. The root mean square takes over when the
     # rewards that matter are rarer than that.
     sizes = np.abs(rewards, dtype=np.float64)
-    large = max(np.percentile(sizes, 99), np.sqrt(sizes @ sizes / len(sizes)))
+    percentile = np.percentile(sizes, 99, weights=weights, method="linear" if weights is None else "inverted_cdf")
+    large = max(percentile, np.sqrt(np.average(np.square(sizes), weights=weights)))
     return np.float32(LARGE_REWARD / large if large > 0 else 1)
 
 

@@ -11,6 +11,7 @@ from offline_jax.console import say
 from offline_jax.data.dataset import Bounds, Dataset, EnvRecord, checked_bounds
 from offline_jax.data.layout import Layout
 from offline_jax.errors import InputError, first_line
+from offline_jax.evaluation import d4rl  # noqa: F401 (it registers its environments)
 
 FALLBACK_TIME_LIMIT = 1_000
 

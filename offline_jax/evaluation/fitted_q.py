@@ -26,8 +26,6 @@ class Hyper(common.Hyper):
     steps: float = traced(1.0)  # Adam's step size falls to zero over these
     rate: float = traced(2e-3)
     mean_reward: float = traced(0.0)  # where m starts
-    lowest_reward: float = traced(0.0)  # no policy's m lies outside these
-    highest_reward: float = traced(0.0)
 
 
 class State(struct.PyTreeNode):
@@ -46,18 +44,18 @@ def mean_reward(critic: Params, observations: Array, actions: Array, steps_left:
     share = discounted_steps(steps_left, hyper) / discounted_steps(jnp.asarray(hyper.horizon), hyper)
     clock = jnp.stack([2 * share - 1, 2 * jax.lax.rsqrt(jnp.maximum(steps_left, 1)) - 1], axis=-1)
     inputs = jnp.concatenate([observations, actions, clock], axis=-1)
-    return hyper.mean_reward + common.apply(hyper.network(1), critic, inputs)[..., 0]
+    return hyper.mean_reward + common.apply(hyper.critic(), critic, inputs)[..., 0]
 
 
 def value(critic: Params, observations: Array, actions: Array, steps_left: Array, hyper: Hyper) -> Array:
-    """Q(s, a, h)"""
+    """Q(s, a, h). No policy's m lies outside the rewards' range."""
     mean = mean_reward(critic, observations, actions, steps_left, hyper)
     return discounted_steps(steps_left, hyper) * jnp.clip(mean, hyper.lowest_reward, hyper.highest_reward)
 
 
 def init(key: Array, example: Batch, hyper: Hyper) -> State:
     inputs = jnp.concatenate([example.observations, example.actions, jnp.zeros((len(example.rewards), 2))], axis=-1)
-    critic = common.init_network(hyper.network(1), key, inputs)
+    critic = common.init_network(hyper.critic(), key, inputs)
     return State(Trainable.create(critic), critic)
 
 

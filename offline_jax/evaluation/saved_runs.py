@@ -15,7 +15,7 @@ from offline_jax.deployment.policy import Policy, load_policy
 from offline_jax.errors import InputError, first_line
 from offline_jax.evaluation.environments import check_fit, open_environments
 from offline_jax.evaluation.rollouts import episode_returns
-from offline_jax.training import run_folder
+from offline_jax.training import run_record
 
 FRESH_SEEDS = 2**32  # above every member's seed, so that no starting state is one that training saw
 ENVS_AT_ONCE = 50
@@ -38,7 +38,7 @@ def evaluate(
         video: an `.mp4` or `.gif` file for the first evaluated member's first episode.
     """
     folder = Path(folder).expanduser()
-    about = run_folder.read_record(folder)["about"]["members"]
+    about = run_record.read_record(folder)["about"]["members"]
     if episodes < 1 or seed < 0:
         raise InputError("Evaluation takes at least one episode, and a seed of 0 or more.")
     if member is not None and not 0 <= member < len(about):

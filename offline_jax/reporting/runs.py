@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from offline_jax import storage, sweep
-from offline_jax.config import FREE_KEYS, changes, flattened
+from offline_jax.config import FREE_KEYS, changes
 from offline_jax.errors import InputError
 from offline_jax.evaluation.scores import has_references, normalised_score
-from offline_jax.training import metrics_file, run_folder
+from offline_jax.training import metrics_file, run_folder, run_record
 
 UNREPORTED_KEYS = {"seed", "num_seeds", "log_every", "eval_every", "group_gigabytes", *FREE_KEYS} - {"steps"}
 TASK_KEYS = ("dataset", "env")
@@ -94,8 +94,8 @@ def method(cell: Cell) -> dict[str, Any]:
 
 
 def _traces(folder: Path) -> Iterator[Trace]:
-    record = run_folder.read_record(folder)
-    members = sweep.members(run_folder.asked_config(record))
+    record = run_record.read_record(folder)
+    members = sweep.members(run_record.stored_request(record))
     metrics = metrics_file.read(folder / run_folder.METRICS, len(members))
     is_finished = (folder / run_folder.SUMMARY).exists()
     summaries = storage.read_json(folder / run_folder.SUMMARY)["members"] if is_finished else [{}] * len(members)
@@ -103,14 +103,15 @@ def _traces(folder: Path) -> Iterator[Trace]:
         run, logged = member.plan.run, np.isfinite(metrics["member"][:, member.number])
         env = about["env"]["id"] if about["env"] else ""
         settings = {"algorithm": run.algorithm, "dataset": run.dataset or f"arrays {record['dataset_fingerprint'][:6]}"}
-        settings |= {key: value for key, value in changes(member.plan.to_dict()).items() if key not in settings}
+        settings |= {"preset": run.preset}
+        settings |= {key: value for key, value in changes(member.plan).items() if key not in settings}
         settings = {key: value for key, value in settings.items() if key not in UNREPORTED_KEYS}
         own = {name: column[logged, member.number] for name, column in metrics.items()}
         yield Trace(folder, member, settings | member.settings, env, about["dataset_return"], own, summary)
 
 
 def _cells(traces: Sequence[Trace]) -> list[Cell]:
-    from_defaults = [flattened(trace.member.plan.to_dict()) | trace.settings for trace in traces]
+    from_defaults = [trace.member.plan.by_key() | trace.settings for trace in traces]
     keys = dict.fromkeys(key for trace in traces for key in trace.settings)
     varying = [key for key in keys if len({values[key] for values in from_defaults if key in values}) > 1]
     cells: dict[tuple[Any, ...], Cell] = {}

@@ -49,6 +49,10 @@ class Learner:
         self._style = backend.style()
         # Every process must take part, but a lone one can leave devices idle.
         self._mesh = Mesh(jax.devices()[: self.size if jax.process_count() == 1 else None], BY_MEMBER[:1])
+        facts = {"effective_rows": buffer.effective_rows}
+        if hypers[0].value_range != "ignore":
+            facts["lowest_reward"], facts["highest_reward"] = buffer.reward_range()
+        hypers = [own.replace(**facts) for own in hypers]
         hyper = jax.tree.map(lambda *values: np.array(values, np.float32), *hypers)
         self._own = Own(hyper, np.array(seeds, np.uint32))  # type: ignore[arg-type]
         rows_fit = _bytes(buffer.columns) < ROWS_SHARE * backend.device_memory()
@@ -106,7 +110,9 @@ class Learner:
         return self._fetch(lambda carry: carry.state)
 
     def policy_params(self) -> list[Params]:
-        params = self._fetch(lambda carry: self.algorithm.policy_params(carry.state))
+        """Returns each member's policy parameters, averaged over recent updates if its settings ask for that."""
+        is_averaged = self._own.hyper.average_share > 0
+        params = self._fetch(lambda carry: carry.average if is_averaged else self.algorithm.policy_params(carry.state))
         return [select(params, member) for member in range(self.size)]
 
     def snapshot(self) -> dict[str, np.ndarray]:

@@ -9,7 +9,7 @@ from jax import Array
 from jax.sharding import Mesh, PartitionSpec
 
 from offline_jax import backend
-from offline_jax.algorithms.common import Algorithm, Hyper, Metrics
+from offline_jax.algorithms.common import Algorithm, Hyper, Metrics, Params, regularised
 from offline_jax.batch import Batch, Transitions
 from offline_jax.data.lookahead import Lookahead, gather, to_batch
 from offline_jax.data.replay_buffer import Odds
@@ -25,7 +25,8 @@ class Carry(NamedTuple):
 
     state: Any
     totals: Metrics  # summed since the last row of the log
-    diverged_at: Array  # the first update, counting from 1, with a non-finite metric; else 0
+    diverged_at: Array  # the first update, counting from 1, with a non-finite metric or impossible values; else 0
+    average: Params = None  # of the policy's parameters over recent updates, if `average_share` asks for one
 
 
 class Own(NamedTuple):
@@ -53,7 +54,23 @@ class Block(NamedTuple):
 
 def initial_carry(algorithm: Algorithm, own: Own, example: Batch) -> Carry:
     state = algorithm.init(_stream(own.seed, INIT_STREAM), example, own.hyper)
-    return Carry(state, dict.fromkeys(algorithm.METRICS, jnp.zeros(())), jnp.zeros((), jnp.int32))
+    average = algorithm.policy_params(state) if own.hyper.average_share else None
+    return Carry(state, dict.fromkeys(algorithm.METRICS, jnp.zeros(())), jnp.zeros((), jnp.int32), average)
+
+
+def advanced(algorithm: Algorithm, carry: Carry, batch: Batch, key: Array, hyper: Hyper, step: Array) -> Carry:
+    """Makes one update of one member."""
+    state, metrics = algorithm.update(regularised(carry.state, hyper), batch, key, hyper.at(step), step)
+    state = regularised(state, None)
+    is_sound = jnp.isfinite(jnp.stack(list(metrics.values()))).all()
+    if hyper.value_range != "ignore" and "q" in metrics:
+        is_sound &= hyper.is_possible(metrics["q"])
+    diverged_at = jnp.where((carry.diverged_at == 0) & ~is_sound, step + 1, carry.diverged_at)
+    average = carry.average
+    if hyper.average_share:
+        rate = 1 / (1 + hyper.average_share * step)
+        average = jax.tree.map(lambda old, new: old + rate * (new - old), average, algorithm.policy_params(state))
+    return Carry(state, jax.tree.map(jnp.add, carry.totals, metrics), diverged_at, average)
 
 
 @functools.cache
@@ -78,11 +95,7 @@ def block_program(algorithm: Algorithm, mesh: Mesh, batch_size: int, length: int
                 rows = gather(shared.rows, shared.lookahead, drawn)
             # Or the compiler could round the scaling differently for rows from the host.
             batch = jax.lax.optimization_barrier(to_batch(rows, shared.scaling, own.hyper.discount))
-            key = _key(own.seed, UPDATE_STREAM, step)
-            state, metrics = algorithm.update(carry.state, batch, key, own.hyper.at(step), step)
-            diverges = (carry.diverged_at == 0) & ~jnp.isfinite(jnp.stack(list(metrics.values()))).all()
-            totals = jax.tree.map(jnp.add, carry.totals, metrics)
-            return Carry(state, totals, jnp.where(diverges, step + 1, carry.diverged_at))
+            return advanced(algorithm, carry, batch, _key(own.seed, UPDATE_STREAM, step), own.hyper, step)
 
         totals = jax.tree.map(lambda total: jnp.where(block.starts_row, 0, total), carry.totals)
         # With a length that is compiled in, this is a `scan`.

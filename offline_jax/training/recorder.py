@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from offline_jax.algorithms.common import Params
 from offline_jax.console import say
 from offline_jax.deployment.policy import Policy
 from offline_jax.evaluation.monte_carlo import compare_values
@@ -17,6 +18,8 @@ from offline_jax.training import processes
 from offline_jax.training.learner import select
 from offline_jax.training.run_folder import GroupFiles
 from offline_jax.training.setup import Setup
+
+SUNKEN_SHARE = 0.15  # of the way from the lowest possible value to the data's own
 
 
 class Log(NamedTuple):
@@ -38,7 +41,8 @@ class Row(NamedTuple):
     metrics: dict[str, np.ndarray]
     diverged_at: np.ndarray
     evaluates: bool
-    states: Callable[[], Any]  # called only for an evaluation
+    states: Callable[[], Any]  # these two are called only for an evaluation
+    policy_params: Callable[[], list[Params]]
 
 
 @dataclasses.dataclass
@@ -59,12 +63,9 @@ class Recorder:
         self.members, self.setup, self.files, self.callbacks = members, setup, files, callbacks
         self.progress = Progress([[] for _ in members], [0] * len(members), [0] * len(members))
 
-    def policies(self, states: Any, step: int) -> list[Policy]:
-        params = self.setup.algorithm.policy_params(states)
-        return [
-            self.setup.policy(member.plan.agent, select(params, index), step)
-            for index, member in enumerate(self.members)
-        ]
+    def policies(self, params: list[Params], step: int) -> list[Policy]:
+        pairs = zip(self.members, params, strict=True)
+        return [self.setup.policy(member.plan.agent, own, step) for member, own in pairs]
 
     def record(self, row: Row, between_rollouts: Callable[[], None]) -> bool:
         """Returns whether training ends here. `between_rollouts` may save, so `progress` changes only after them."""
@@ -80,8 +81,11 @@ class Recorder:
         self.progress.diverged_at = diverged_at.tolist()
         self.files.log([self._line(row.step, index, metrics) for index in np.flatnonzero(was_alive).tolist()])
         for index in np.flatnonzero(was_alive & (diverged_at > 0)).tolist():
-            self._report_divergence(index)
-        return bool(stops or row.step == self.setup.plan.run.steps or diverged_at.all())
+            self._report_divergence(index, row)
+        ends = bool(stops or row.step == self.setup.plan.run.steps or diverged_at.all())
+        if ends and "q" in metrics:
+            self._report_sunken_values(metrics["q"])
+        return ends
 
     def status(self) -> str:
         pairs = zip(self.progress.episode_returns, self.progress.diverged_at, strict=True)
@@ -103,7 +107,7 @@ class Recorder:
     ) -> dict[str, np.ndarray]:
         """Rolls out and saves the sound members' policies. Marks those whose very last update broke them."""
         states, setup = row.states(), self.setup
-        policies = self.policies(states, row.step)
+        policies = self.policies(row.policy_params(), row.step)
         for index, policy in enumerate(policies):
             if not (diverged_at[index] or policy.is_finite()):
                 diverged_at[index] = row.step
@@ -130,9 +134,27 @@ class Recorder:
                 columns[name][index] = value
         return dict(columns)
 
-    def _report_divergence(self, index: int) -> None:
+    def _report_sunken_values(self, q: np.ndarray) -> None:
+        """Clipping keeps Q possible, but a critic that rests on that floor has learned nothing."""
+        rewards = self.setup.dataset.rewards
+        lowest, mean = float(rewards.min(initial=0)), float(rewards.mean())
+        sunken_reward = lowest + SUNKEN_SHARE * (mean - lowest)
+        for member, own, diverged_at in zip(self.members, q, self.progress.diverged_at, strict=True):
+            agent = member.plan.agent
+            if agent.value_range == "clip" and not diverged_at and own * (1 - agent.discount) < sunken_reward < 0:
+                say(
+                    f"Member {member.number} ends with Q near the lowest value that the rewards allow, so do not rely "
+                    "on its critic. CQL's penalty does that to on/off actions: try a lower agent.penalty_weight."
+                )
+
+    def _report_divergence(self, index: int, row: Row) -> None:
         member, kept = self.members[index], self.progress.policy_steps[index]
+        is_finite = all(np.isfinite(values[index]) for values in row.metrics.values())
+        if is_finite and row.diverged_at[index]:
+            cause = "its Q values left the range that the rewards allow"
+        else:
+            cause = "it turned NaN or infinite"
         say(
-            f"Member {member.number} ({describe(member.settings | {'seed': member.seed})}) turned NaN or infinite at "
-            f"update {self.progress.diverged_at[index]:,}. It keeps its policy of update {kept:,}."
+            f"Member {member.number} ({describe(member.settings | {'seed': member.seed})}) diverged at update "
+            f"{self.progress.diverged_at[index]:,}: {cause}. It keeps its policy of update {kept:,}."
         )

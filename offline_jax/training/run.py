@@ -2,8 +2,6 @@
 
 import contextlib
 import functools
-import hashlib
-import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from offline_jax import backend, settings, storage
-from offline_jax.config import Config
+from offline_jax.config import Config, Request, preset_settings, read_config
 from offline_jax.console import say
 from offline_jax.errors import DivergenceError, InputError
 from offline_jax.evaluation.estimates import estimate_values
@@ -20,7 +18,7 @@ from offline_jax.reporting.curves import draw_curves
 from offline_jax.reporting.runs import read_runs
 from offline_jax.reporting.sampling import draw_cluster_shares
 from offline_jax.reporting.tensorboard import tensorboard_callback
-from offline_jax.training import metrics_file, processes, run_folder
+from offline_jax.training import metrics_file, processes, run_folder, run_record
 from offline_jax.training.recorder import Callback
 from offline_jax.training.result import Result, summarise
 from offline_jax.training.run_folder import GroupFiles
@@ -35,15 +33,19 @@ def train(
     """Trains one member for each seed and each combination in the sweep, and writes a run folder.
 
     Args:
-        config: from `default_config`. Keys that it leaves out take their defaults.
+        config: from `default_config`. Keys that it does not give take their values from its preset.
         dataset: a `Dataset` or anything that `load_dataset` takes, in place of `config.dataset`.
         workdir: the run folder; by default one under `runs/`, named after the config and the data.
             If it holds this same run, that is continued, extended to a larger `steps`, or just reported.
+            It then keeps the preset's values that it began with.
         callback: given a `Log` for each row of metrics.csv. Returning True ends that group's training.
     """
     backend.keep_compiled_programs()
-    groups, datasets, record = survey(config, dataset)
-    folder = Path(workdir).expanduser() if workdir else _default_folder(record)
+    request, folder = read_config(config), Path(workdir).expanduser() if workdir else None
+    stored = processes.by_leader(lambda: run_record.stored_presets(folder) if folder else {})
+    request = request._replace(stored_presets={**request.stored_presets, **stored})
+    groups, datasets, record = survey(request, dataset)
+    folder = folder or run_record.default_folder(record)
     columns = [*metrics_file.FIRST_COLUMNS, *dict.fromkeys(name for group in groups for name in group.metrics)]
     files = [
         GroupFiles(folder, number, [member.number for member in group.members], columns)
@@ -53,6 +55,7 @@ def train(
         if summary := processes.by_leader(lambda: run_folder.start(folder, record, files)):
             say("This run has finished already.")
             return Result(folder, summary)
+        _name_presets(groups, request)
         outcomes = []
         for group, own in zip(groups, files, strict=True):
             title = f"Training {group.plan.run.algorithm}" + f" ({own.number + 1}/{len(groups)})" * (len(groups) > 1)
@@ -61,10 +64,16 @@ def train(
         summary = summarise(outcomes)
         if all(member["diverged_at"] for member in summary["members"]):
             raise DivergenceError(
-                f"Every member turned NaN or infinite, the last at update "
+                f"Every member diverged, the last at update "
                 f"{max(member['diverged_at'] for member in summary['members']):,}. Try lower rates or a lower discount."
             )
         return Result(folder, processes.by_leader(lambda: _finish(folder, summary)))
+
+
+def _name_presets(groups: list[Group], request: Request) -> None:
+    for name, run in {group.plan.preset_name: group.plan.run for group in groups}.items():
+        is_todays = preset_settings(run.algorithm, run.preset, request) == preset_settings(run.algorithm, run.preset)
+        say(f"Preset {name}" + ("." if is_todays else ", as this run stored it. Its values have changed since."))
 
 
 def _train_group(
@@ -124,8 +133,3 @@ def _finish(folder: Path, summary: Mapping[str, Any]) -> dict[str, Any]:
     draw_curves(read_runs([folder]), folder / run_folder.CURVES)
     storage.write_json(folder / run_folder.SUMMARY, summary)  # last, for it marks the run as finished
     return storage.read_json(folder / run_folder.SUMMARY)
-
-
-def _default_folder(record: Mapping[str, Any]) -> Path:
-    digest = hashlib.sha256(json.dumps(run_folder.identity(record)).encode()).hexdigest()
-    return Path("runs", f"{record['algorithm']}-{digest[:8]}")

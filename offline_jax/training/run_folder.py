@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import json
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -11,12 +10,12 @@ from typing import Any
 import filelock
 
 from offline_jax import storage
-from offline_jax.config import FREE_KEYS, flattened, make_plan
 from offline_jax.deployment.policy import Policy, policy_path
 from offline_jax.errors import InputError
 from offline_jax.training import checkpoints, metrics_file, processes
+from offline_jax.training.run_record import CONFIG, first_difference, read_record
 
-CONFIG, METRICS, CURVES, SUMMARY = "config.json", "metrics.csv", "curves.png", "summary.json"
+METRICS, CURVES, SUMMARY = "metrics.csv", "curves.png", "summary.json"
 CHECKPOINTS, TENSORBOARD = "checkpoints", "tensorboard"
 OUTPUTS = (METRICS, CURVES, SUMMARY, CHECKPOINTS, "policies", "sampling.png")
 ANOTHER_FOLDER = "Choose another folder, or delete this one."
@@ -104,35 +103,10 @@ def start(folder: Path, record: Mapping[str, Any], groups: Sequence[GroupFiles])
     return None
 
 
-def read_record(folder: Path) -> dict[str, Any]:
-    if not (folder / CONFIG).exists():
-        raise InputError(f"{folder} is no run folder: it has no {CONFIG}.")
-    record = storage.read_json(folder / CONFIG)
-    if not {"about", "dataset_fingerprint"} <= record.keys():
-        raise InputError(f"{folder} is no run folder: offline_jax did not write its {CONFIG}.")
-    return record
-
-
-def asked_config(record: Mapping[str, Any]) -> dict[str, Any]:
-    """The config that a config.json was resolved from."""
-    config = {key: value for key, value in record.items() if key not in ("about", "dataset_fingerprint")}
-    return config | {"precision": record["about"]["asked_precision"]}
-
-
-def identity(record: Mapping[str, Any]) -> dict[str, Any]:
-    """What makes two runs the same. Keys that are newer than the record take their defaults."""
-    values = flattened(make_plan(asked_config(record)).to_dict())
-    values |= {key: record[key] for key in ("sweep", "dataset_fingerprint")}
-    return json.loads(json.dumps({key: value for key, value in values.items() if key not in FREE_KEYS}))
-
-
 def _check_owner(folder: Path, record: Mapping[str, Any]) -> None:
     if not (folder / CONFIG).exists():
         if taken := [name for name in OUTPUTS if (folder / name).exists()]:
             raise InputError(f"{folder} holds {taken[0]}, which this run would overwrite. {ANOTHER_FOLDER}")
         return
-    stored = identity(read_record(folder))
-    for key, value in identity(record).items():
-        if stored.get(key) != value:
-            difference = f"its {key} is {stored.get(key)!r}, not {value!r}"
-            raise InputError(f"{folder} holds another run: {difference}. {ANOTHER_FOLDER}")
+    if difference := first_difference(read_record(folder), record):
+        raise InputError(f"{folder} holds another run: {difference}. {ANOTHER_FOLDER}")

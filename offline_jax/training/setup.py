@@ -12,6 +12,7 @@ from offline_jax.algorithms.common import Algorithm, Hyper, Params
 from offline_jax.config import Plan
 from offline_jax.console import say
 from offline_jax.data.dataset import Dataset, EnvRecord
+from offline_jax.data.lookahead import automatic_steps
 from offline_jax.data.replay_buffer import ReplayBuffer
 from offline_jax.data.samplers import Sampler
 from offline_jax.data.scaling import Scaling
@@ -48,20 +49,22 @@ def set_up(plan: Plan, dataset: Dataset, env: EnvRecord | None) -> Iterator[Setu
         bounds = action_bounds(dataset, envs)
         if clipped := dataset.share_outside(bounds):
             say(f"{100 * clipped:.3g}% of the logged action values lie beyond the bounds, and are clipped.")
-        scaling = Scaling.fit(dataset, bounds, plan.scaling.observations, plan.scaling.rewards)
+        sampler = Sampler(dataset, plan.sampler)
+        weights = sampler.probabilities if plan.scaling.weighted and sampler.is_weighted else None
+        scaling = Scaling.fit(dataset, bounds, plan.scaling.observations, plan.scaling.rewards, weights)
         algorithm = get_algorithm(plan.run.algorithm, dataset.action_labels is not None)
-        buffer, facts = _sample(plan, dataset, scaling, algorithm)
+        buffer, facts = _sample(plan, sampler, scaling, algorithm)
         facts |= {"clipped_action_share": clipped, "reward_factor": float(scaling.reward_factor)}
         support = Support.fit(dataset.observations)
         yield Setup(plan, algorithm, dataset, buffer, env, envs[: plan.run.eval_episodes], support, facts)
 
 
 def _sample(
-    plan: Plan, dataset: Dataset, scaling: Scaling, algorithm: Algorithm
+    plan: Plan, sampler: Sampler, scaling: Scaling, algorithm: Algorithm
 ) -> tuple[ReplayBuffer, dict[str, Any]]:
-    sampler = Sampler(dataset, plan.sampler)
-    buffer = sampler.fill_buffer(scaling, algorithm.NEEDS, plan.run.n_step)
+    dataset = sampler.dataset
+    buffer = sampler.fill_buffer(scaling, algorithm.NEEDS, plan.run.n_step or automatic_steps(dataset))
     if not sampler.is_weighted:
         return buffer, {"effective_sample_size": len(dataset), "clusters": []}
-    say(f"Sampler {plan.sampler.name}: {sampler.effective_size:,.0f} effective rows of {len(dataset):,}.")
-    return buffer, {"effective_sample_size": sampler.effective_size, "clusters": sampler.cluster_table()}
+    say(f"Sampler {plan.sampler.name}: {buffer.effective_rows:,.0f} effective rows of {len(dataset):,}.")
+    return buffer, {"effective_sample_size": buffer.effective_rows, "clusters": sampler.cluster_table()}

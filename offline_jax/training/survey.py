@@ -11,7 +11,7 @@ import numpy as np
 import offline_jax
 from offline_jax import backend, sweep
 from offline_jax.algorithms import get_algorithm
-from offline_jax.config import Config, Plan, make_plan
+from offline_jax.config import Plan, Request, make_plan, preset_settings
 from offline_jax.console import say
 from offline_jax.data.dataset import Dataset, EnvRecord
 from offline_jax.data.replay_buffer import ReplayBuffer
@@ -48,6 +48,8 @@ class Datasets:
 
     def get(self, plan: Plan) -> tuple[Dataset, str]:
         """With its fingerprint."""
+        if self._given is None and not plan.run.dataset:
+            raise InputError("The config names no dataset. A run that was given its data in Python needs it again.")
         key = plan.run.dataset, plan.data
         if key not in self._held:
             self._held.clear()
@@ -57,12 +59,12 @@ class Datasets:
         return self._held[key]
 
 
-def survey(config: Config, dataset: Any = None) -> tuple[list[Group], Datasets, dict[str, Any]]:
+def survey(request: Request, dataset: Any = None) -> tuple[list[Group], Datasets, dict[str, Any]]:
     """The groups, their data, and the content of config.json."""
-    plan, swept, datasets = make_plan(config), sweep.read_sweep(config), Datasets(dataset)
+    plan, swept, datasets = make_plan(request), sweep.read_sweep(request), Datasets(dataset)
     if dataset is not None and "dataset" in swept:
         raise InputError("The sweep lists datasets, so `train` takes no `dataset` argument.")
-    groups = [part for members in sweep.groups(sweep.members(config)) for part in _check(members, datasets)]
+    groups = [part for members in sweep.groups(sweep.members(request)) for part in _check(members, datasets)]
     fingerprint = "+".join(dict.fromkeys(group.fingerprint for group in groups))
     if len(set(processes.gather(fingerprint))) > 1:
         raise InputError("The processes have different data. Give each a copy of the same files.")
@@ -73,10 +75,13 @@ def survey(config: Config, dataset: Any = None) -> tuple[list[Group], Datasets, 
         for member in group.members
     }
     versions = {name: own.version for name in LIBRARIES for own in importlib.metadata.distributions(name=name)}
+    runs = {own.preset_name: own.run for own in [plan, *(group.plan for group in groups)]}
     record = plan.to_dict() | {
         "dataset": plan.run.dataset if dataset is None else datasets.get(groups[-1].plan)[0].source,
         "precision": "bfloat16" if plan.agent.bfloat16 else "float32",
         "sweep": list(swept.items()),
+        "given": sorted({*request.given, "algorithm", "dataset"}),
+        "presets": {name: preset_settings(run.algorithm, run.preset, request) for name, run in runs.items()},
         "dataset_fingerprint": fingerprint,
         "about": {
             "asked_precision": plan.run.precision,
@@ -93,7 +98,7 @@ def _check(members: list[sweep.Member], datasets: Datasets) -> list[Group]:
     """Splits by a size that no machine changes, so that a run can continue on another."""
     plan = members[0].plan
     dataset, fingerprint = datasets.get(plan)
-    check_sampler(dataset, plan.sampler, plan.run.n_step)
+    check_sampler(dataset, plan.sampler)
     env = find_environment(plan.run.env, dataset, plan.run.eval_max_steps)
     algorithm, count = get_algorithm(plan.run.algorithm, dataset.action_labels is not None), 1
     if len(members) > 1:

@@ -62,7 +62,7 @@ class Trainer:
             self._catch_up()
 
     def policies(self) -> list[Policy]:
-        return self.recorder.policies(self.learner.states(), self.learner.step)
+        return self.recorder.policies(self.learner.policy_params(), self.learner.step)
 
     def _resume(self) -> None:
         arrays, saved = (self.files.load_checkpoint() if processes.is_leader() else None) or ({}, None)
@@ -84,8 +84,9 @@ class Trainer:
 
     def _end_row(self) -> None:
         learner = self.learner
+        evaluates = is_evaluated(learner.step, self.run)
         row = Row(
-            learner.step, learner.metrics(), learner.diverged_at(), is_evaluated(learner.step, self.run), learner.states
+            learner.step, learner.metrics(), learner.diverged_at(), evaluates, learner.states, learner.policy_params
         )
         if self._overlaps and row.step < self.run.steps and not row.diverged_at.all():
             return self._record_in_background(row)
@@ -102,8 +103,8 @@ class Trainer:
         self.learner.row_start, arrays = row.step, None
         if row.evaluates:
             self._catch_up()
-            states, arrays = self.learner.states(), self.learner.snapshot()
-            row = row._replace(states=lambda: states)
+            states, params, arrays = self.learner.states(), self.learner.policy_params(), self.learner.snapshot()
+            row = row._replace(states=lambda: states, policy_params=lambda: params)
 
         def record(earlier: Future[None] | None) -> None:
             if earlier:

@@ -1,12 +1,10 @@
 import numpy as np
-import pytest
 from numpy.testing import assert_allclose
 
 import offline_jax
 from offline_jax.data.lookahead import to_batch
 from offline_jax.data.samplers import Sampler, SamplerSettings
 from offline_jax.data.scaling import Scaling
-from tests.helpers import small_config, target_arrays
 
 
 def test_three_steps_stop_at_a_termination_a_time_limit_and_a_gap():
@@ -30,8 +28,23 @@ def test_three_steps_stop_at_a_termination_a_time_limit_and_a_gap():
     assert_allclose(batch.extras["following_actions"][0], [0.3], rtol=1e-6)
 
 
-def test_shuffled_rows_are_refused(tmp_path):
-    order = np.random.default_rng(0).permutation(1000)
-    shuffled = {name: column[order] for name, column in target_arrays().items()}
-    with pytest.raises(offline_jax.InputError, match="Set n_step=1"):
-        offline_jax.train(small_config("cql", n_step=2), shuffled, tmp_path)
+def three_step_batch(states, terminal):
+    """Each state leads to the next whole number, and pays its own."""
+    arrays = {"observations": states, "actions": states / 10, "rewards": states, "next_observations": states + 1}
+    dataset = offline_jax.load_dataset(arrays | {"terminations": states == terminal})
+    scaling = Scaling.identity(1, (np.float32([-1]), np.float32([1])))
+    buffer = Sampler(dataset, SamplerSettings()).fill_buffer(scaling, ["following_actions"], 3)
+    return to_batch(buffer.take(np.arange(len(states))), scaling, discount=0.5)
+
+
+def test_shuffled_rows_are_linked_up_again():
+    batch = three_step_batch(np.array([3.0, 1.0, 5.0, 2.0, 4.0, 8.0]), terminal=5)
+    assert_allclose(batch.rewards, [3 + 2 + 1.25, 1 + 1 + 0.75, 5, 2 + 1.5 + 1, 4 + 2.5, 8])
+    assert_allclose(batch.continues, [0, 0.25, 0, 0.25, 0, 1])
+    assert_allclose(batch.next_observations[:, 0], [6, 4, 6, 5, 6, 9])
+    assert_allclose(batch.extras["following_actions"][[1, 3], 0], [0.4, 0.5], rtol=1e-6)
+
+
+def test_shuffled_rows_are_not_linked_to_a_state_that_several_rows_start_from():
+    batch = three_step_batch(np.array([3.0, 1.0, 3.0, 2.0]), terminal=9)
+    assert_allclose(batch.rewards, [3, 1 + 1, 3, 2])

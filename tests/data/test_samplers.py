@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from offline_jax import InputError, ReplayBuffer, load_dataset, sampling_weights
-from offline_jax.data import quality
+from offline_jax.data import links, quality, values
 from offline_jax.data.clusters import Clusters
 
 
@@ -82,7 +82,7 @@ def test_outlying_rows_neither_take_over_nor_hide_the_real_clusters(outliers):
 def test_the_penalty_factor_depends_on_the_state_alone():
     dataset = blobs([900, 100], [[0, 0], [0, 1]])
     dataset.observations[:] = 0
-    extras = Clusters.fit(dataset, 2, seed=0).extras(dataset)
+    extras = Clusters.fit(dataset, 2, seed=0).extras()
     assert_allclose(extras["cluster_size"][[0, -1]], [1.8, 0.2])
     assert np.ptp(extras["state_cluster_size"]) == 0
 
@@ -116,21 +116,48 @@ def test_quality_keeps_the_good_episodes_first_steps():
     assert first[is_good[::60]].sum() > max(0.7 * first.sum(), 0.4 / 60)
 
 
-@pytest.mark.parametrize("links", [[3, 3, 3], [2, 3, 3], [2, 3, 2]])
-def test_cell_values_solve_the_chain_however_far_rows_are_linked(links):
+@pytest.mark.parametrize("successors", [[3, 3, 3], [2, 3, 3], [2, 3, 2]])
+def test_cell_values_solve_the_chain_however_far_rows_are_linked(successors):
     # Cell 0 pays 1, and leads to cell 1 or terminates, evenly. Cell 1 pays 2 and loops.
-    values = quality.cell_values(
-        np.array([0, 0, 1]), np.array([1, 1, 1]), np.array([1, 1, 2]), np.bool_([0, 1, 0]), np.array(links)
+    of_cells, of_rows = values.solve_values(
+        np.array([0, 0, 1]), np.array([1, 1, 1]), np.array([1, 1, 2]), np.bool_([0, 1, 0]), np.array(successors)
     )
-    assert_allclose(values, [1 + 0.99 * 0.5 * 200, 200], rtol=1e-5)
+    assert_allclose(of_cells, [1 + 0.99 * 0.5 * 200, 200], rtol=1e-5)
+    assert_allclose(of_rows, [1 + 0.99 * 200, 1, 200], rtol=1e-5)
 
 
 def test_rows_are_linked_and_averaged_in_any_order():
     states = np.array([2.0, 0.0, 7.0, 1.0, 3.0, 4.0])
     columns = {"observations": states, "actions": states, "rewards": states, "next_observations": states + 1}
-    links = quality.successors(load_dataset(columns | {"terminations": states == 3}))
-    assert_array_equal(links, [4, 3, 6, 0, 6, 6])
-    assert_allclose(quality.mean_ahead(states, links), [2.5, 1.5, 7, 2, 3, 4])
+    found = links.successors(load_dataset(columns | {"terminations": states == 3}))
+    assert_array_equal(found, [4, 3, 6, 0, 6, 6])
+    assert_array_equal(links.predecessors(found), [3, 6, 6, 1, 0, 6])
+    logged = values.LoggedValues(cells=np.arange(6), links=found, of_cells=states, of_rows=states)
+    assert_allclose(logged.cell_scores(), [2.5, 1.5, 7, 2, 3, 4])
+    assert_allclose(logged.episode_scores(), [1.5, 1.5, 7, 1.5, 1.5, 4])
+
+
+def test_a_good_group_is_singled_out_but_a_lucky_few_are_not():
+    two_groups = np.repeat([0, 1], [100, 9_900])
+    good, poor = quality.group_weights(two_groups, two_groups.astype(float), 2)
+    assert 100 * good > 50 * 9_900 * poor
+
+    shortfall = np.random.default_rng(0).normal(0.3, 0.1, 10_000).clip(0, 1)
+    levels = np.rint(100 * shortfall).astype(int)
+    weights = quality.group_weights(levels, shortfall, 101)[levels]
+    assert weights.sum() ** 2 / np.square(weights).sum() > 7_000
+
+
+@pytest.mark.parametrize("change", [lambda *given: given, shuffled])
+def test_value_clusters_draw_the_good_episodes_and_count_their_states_as_rare(change):
+    arrays, is_good = change(*runners(0.1))
+    dataset = load_dataset(arrays)
+    assert sampling_weights(dataset, "cluster", lift="valuable", power=0.25)[is_good].sum() > 0.97
+    logged = values.LoggedValues.fit(dataset, seed=0)
+    state_sizes = quality.value_clusters(logged, 10, seed=0, beta=0).state_sizes
+    assert state_sizes[is_good].mean() == pytest.approx(0.1, abs=0.02)
+    assert all(np.ptp(state_sizes[logged.cells == cell]) == 0 for cell in np.unique(logged.cells))
+    assert_allclose(sampling_weights(dataset, "cluster", lift="valuable", num_clusters=1), 1 / len(dataset))
 
 
 @pytest.mark.parametrize("name", ["uniform", "cluster", "return", "quality"])

@@ -38,3 +38,13 @@ def test_constant_columns_become_zero():
 )
 def test_reward_factor(rewards, factor):
     assert_allclose(Scaling.fit(load_dataset(target_arrays() | {"rewards": rewards})).reward_factor, factor, rtol=1e-6)
+
+
+def test_weights_decide_the_scale_up_to_a_largest_zoom():
+    drawn, ignored = [[-1, 0, 5], [1, 2e-6, 5]], [[-10, -10, -5], [10, 10, 15]]
+    arrays = {"observations": np.array(drawn + ignored), "actions": np.arange(4.0), "rewards": [2, 2, 100, 100]}
+    dataset = load_dataset(arrays | {"terminations": np.ones(4)})
+    scaling = Scaling.fit(dataset, weights=np.array([0.5, 0.5, 0, 0]))
+    assert_allclose(scaling.observation_mean, [0, 1e-6, 5], atol=1e-9)
+    assert_allclose(scaling.observation_factor, [1, 30 / 50**0.5, 1 / 50**0.5], rtol=1e-5)
+    assert scaling.reward_factor == 2.5

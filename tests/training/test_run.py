@@ -30,7 +30,7 @@ def test_the_run_folder(config, result):
     dataset = offline_jax.load_dataset(target_arrays())
     stored, summary = (json.loads((result.workdir / name).read_text()) for name in ("config.json", "summary.json"))
     assert stored["agent"]["penalty_weight"] == 5 and stored["dataset_fingerprint"] == dataset.fingerprint()
-    assert stored["about"]["versions"]["jax"] and stored["format_version"] == 1
+    assert stored["about"]["versions"]["jax"] and stored["format_version"] == 2
     assert summary["dataset_return"] == pytest.approx(dataset.rewards.sum() / 200)
     assert summary["updates_per_second"] > 0 and summary["compile_seconds"] > 0
     assert_array_equal(result.metrics["step"][:, 0], [5, 10, 15, 20, 25])
@@ -98,11 +98,14 @@ def test_a_run_draws_by_the_sampler_and_reports_it(tmp_path):
 
 
 def test_a_diverged_member_is_reported_and_spares_the_others(config, result, tmp_path, capsys):
-    sweep = (("agent.critic_rate", (3e-4, 1e30)),)
+    sweep = (("agent.critic_rate", (config.agent.critic_rate, 1e30)),)
     mixed = train(config.to_dict() | {"sweep": sweep}, target_arrays(), tmp_path)
     assert mixed.returns == [*result.returns, None, None]
     assert [member["diverged_at"] for member in mixed.summary["members"]] == [None, None, 2, 2]
-    assert "Member 2 (critic_rate=1e+30, seed=3) turned NaN or infinite at update 2." in capsys.readouterr().err
+    assert (
+        "Member 2 (critic_rate=1e+30, seed=3) diverged at update 2: it turned NaN or infinite."
+        in capsys.readouterr().err
+    )
     assert "0 (and 2 diverged)" in str(mixed)
     assert np.isfinite(mixed.policy(2)([0, 0])).all() and "untrained" in capsys.readouterr().err
 
@@ -117,7 +120,7 @@ def test_if_all_diverge_the_run_fails_and_keeps_the_last_good_policies(config, r
 
     monkeypatch.setattr(Learner, "advance", advance)
     for _ in range(2):
-        with pytest.raises(DivergenceError, match="Every member turned NaN or infinite, the last at update 16"):
+        with pytest.raises(DivergenceError, match="Every member diverged, the last at update 16"):
             train(config, target_arrays(), tmp_path)
     policy, envs = offline_jax.load_policy(tmp_path), [gymnasium.make("Target-v0") for _ in range(2)]
     assert policy.step == 10 and episode_returns(envs, policy, 3).mean() == result.metrics["return"][1, 0]
