@@ -13,19 +13,20 @@ import numpy as np
 
 import offline_jax
 from benchmarks.timing import ask
-from experiments.study import merged, spread
+from experiments.study import SCALED_PAPER, merged, spread
 from offline_jax.evaluation.rollouts import episode_returns
 
 ENV, EPISODES, SEEDS = "Hopper-v5", 10, 3
 HIDDEN_SIZES, BATCH_SIZE = (64, 64), 100
-SETTING = {"preset": "paper", "scaling.observations": True, "num_seeds": SEEDS}  # the peer standardises too
 
 
 def our_returns(args: argparse.Namespace, algorithm: str) -> list[float]:
     run = {"algorithm": algorithm, "env": ENV, "steps": args.steps, "eval_every": args.steps, "eval_episodes": EPISODES}
     sizes = {"agent.hidden_sizes": HIDDEN_SIZES, "agent.vae_hidden_sizes": HIDDEN_SIZES, "batch_size": BATCH_SIZE}
     with tempfile.TemporaryDirectory() as folder:
-        return offline_jax.train(merged(run, sizes, SETTING), args.file, folder).summary["returns"]
+        return offline_jax.train(merged(SCALED_PAPER, run, sizes, {"num_seeds": SEEDS}), args.file, folder).summary[
+            "returns"
+        ]
 
 
 def peer_return(args: argparse.Namespace, algorithm: str, seed: int) -> float:

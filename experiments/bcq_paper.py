@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from experiments.study import Config, Outcome, Study, merged, spread
+from experiments.study import SCALED_PAPER, Config, Outcome, Study, merged, spread
 from offline_jax.collection.behaviours import TASKS
 from offline_jax.reporting.figures import figure_at
 from offline_jax.reporting.tables import markdown, number
@@ -18,11 +18,7 @@ from offline_jax.reporting.tables import markdown, number
 BATCHES = ("final", "concurrent", "imitation", "imperfect")
 ALGORITHMS = ("bcq", "ddpg", "dqn", "bc", "vae_bc")
 PHIS = (0.0, 0.05, 0.25, 1.0)
-# Values must be free to diverge, for that is one of the findings.
-SETTING: Config = {"preset": "paper", "agent.value_range": "ignore"}
 CPU_SIZE: Config = {
-    "scaling.observations": True,
-    "scaling.rewards": True,
     "steps": 15_000,
     "num_seeds": 3,
     "batch_size": 100,
@@ -48,7 +44,7 @@ def batch(study: Study, task: str, name: str) -> Config:
 def config(study: Study, algorithm: str, *changes: Config) -> Config:
     size = size_of(study)
     run = {"eval_every": size["steps"] // (100 if study.full else 3), "value_episodes": 2, "log_every": 1_000}
-    return merged({"algorithm": algorithm}, SETTING, size, run, *changes)
+    return merged({"algorithm": algorithm}, SCALED_PAPER, size, run, *changes)
 
 
 def batches(study: Study) -> Results:

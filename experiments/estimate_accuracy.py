@@ -12,13 +12,14 @@ import numpy as np
 from scipy import stats
 
 import offline_jax
+from experiments.study import SCALED_PAPER
 from offline_jax.cli.config_flags import data_options_from_flags
 from offline_jax.config import EstimateSettings
 from offline_jax.evaluation.rollouts import roll_out
 from offline_jax.training import metrics_file
 
 EPISODES = 100
-CONFIG = {
+CONFIG = SCALED_PAPER | {
     "algorithm": "cql",
     "steps": 4_000,
     "eval_episodes": 0,

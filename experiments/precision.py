@@ -2,18 +2,10 @@
 
 import numpy as np
 
-from experiments.study import Config, Outcome, Study, merged, scores
+from experiments.study import SCALED_PAPER, Config, Outcome, Study, merged, scores
 from offline_jax.reporting.tables import markdown
 
 DATASETS = ("builtin/hopper/medium-v0", "builtin/halfcheetah/medium-v0")
-BASE: Config = {
-    "algorithm": "cql",
-    "preset": "paper",
-    "scaling.observations": True,
-    "scaling.rewards": True,
-    "agent.action_margin": 0.8,
-    "agent.value_range": "ignore",
-}
 # The default is bfloat16 only where the hardware has it, so it is named here.
 SETTINGS: dict[str, Config] = {
     "default": {"precision": "bfloat16"},
@@ -37,7 +29,7 @@ def row(dataset: str, default: list[Outcome], exact: list[Outcome]) -> dict[str,
 def main() -> None:
     study = Study.from_arguments("precision", Study.parser(__doc__).parse_args())
     size = FULL_SIZE if study.full else CPU_SIZE
-    run = BASE | {"eval_every": size["steps"], "log_every": 1_000}
+    run = SCALED_PAPER | {"algorithm": "cql", "eval_every": size["steps"], "log_every": 1_000}
     results = study.run(
         {(data, name): merged(run, size, own, {"dataset": data}) for data in DATASETS for name, own in SETTINGS.items()}
     )

@@ -32,6 +32,14 @@ RESULTS = Path(__file__).parents[1] / "docs" / "results"
 CURVES = ("return", "value_estimate", "monte_carlo_value", "q")
 DATA_SUFFIXES = (".hdf5", ".h5", ".npz")
 Config = dict[str, Any]
+# The papers' losses on scaled data. Values are free to diverge, for that is one of the findings.
+SCALED_PAPER: Config = {
+    "preset": "paper",
+    "scaling.observations": True,
+    "scaling.rewards": True,
+    "agent.action_margin": 0.8,
+    "agent.value_range": "ignore",
+}
 Label = TypeVar("Label", bound=Hashable)
 
 

@@ -9,7 +9,7 @@ import offline_jax
 from offline_jax import backend
 from offline_jax.algorithms import get_algorithm
 from offline_jax.config import make_plan
-from offline_jax.data.lookahead import Lookahead
+from offline_jax.data.lookahead import Lookahead, automatic_steps
 from offline_jax.training import checkpoints
 from offline_jax.training.learner import Learner
 
@@ -88,8 +88,9 @@ def make_learner(config, arrays):
         ["cluster_size", "state_cluster_size"] * ("clusters" in algorithm.NEEDS), np.ones(len(dataset))
     )
     buffer = offline_jax.ReplayBuffer.from_dataset(dataset, extras=equal_clusters)
-    if config.n_step > 1 or "following_actions" in algorithm.NEEDS:
-        buffer.lookahead = Lookahead.of(dataset, config.n_step, "following_actions" in algorithm.NEEDS)
+    n_step = config.n_step or automatic_steps(dataset)
+    if n_step > 1 or "following_actions" in algorithm.NEEDS:
+        buffer.lookahead = Lookahead.of(dataset, n_step, "following_actions" in algorithm.NEEDS)
     hypers = [plan.agent] * len(plan.seeds)
     return Learner(
         algorithm, hypers, plan.seeds, buffer, config.batch_size, config.members_per_device, config.log_every

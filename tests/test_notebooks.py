@@ -5,7 +5,7 @@ import nbclient
 import nbformat
 import pytest
 
-SMALL = "STEPS, ROWS, LAYERS, SEEDS = 10, 10_000, (32, 32), 2"
+SMALL = "STEPS, ROWS, SEEDS = 10, 10_000, 2"
 
 
 @pytest.mark.parametrize(

@@ -21,9 +21,9 @@ class MLP(nn.Module):
             return nn.LayerNorm()(nn.relu(sums)) if self.layer_norm else nn.relu(sums)
 
         first, *others = self.hidden_sizes
-        hidden = activate(Dense(first)(*inputs))
-        leading_axes = hidden.shape[:-1]
-        hidden = jnp.reshape(hidden, (-1, first))
+        sums = Dense(first)(*inputs)
+        leading_axes = sums.shape[:-1]
+        hidden = activate(jnp.reshape(sums, (-1, first)))
         for size in others:
             hidden = activate(Dense(size, self.bfloat16)(hidden))
         return Dense(self.output_size)(hidden).reshape(*leading_axes, self.output_size)

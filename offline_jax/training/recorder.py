@@ -144,7 +144,7 @@ class Recorder:
             if agent.value_range == "clip" and not diverged_at and own * (1 - agent.discount) < sunken_reward < 0:
                 say(
                     f"Member {member.number} ends with Q near the lowest value that the rewards allow, so do not rely "
-                    "on its critic. CQL's penalty does that to on/off actions: try a lower agent.penalty_weight."
+                    "on its critic. CQL's penalty can do that where an action is always on or off."
                 )
 
     def _report_divergence(self, index: int, row: Row) -> None:

@@ -95,5 +95,6 @@ def test_finds_the_best_path_and_answers_in_the_users_labels(algorithm, tmp_path
     policy = offline_jax.train(config, maze_arrays(), tmp_path).policy()
     assert policy([[0], [1]]).tolist() == ["go", "stop"] and policy([0]) == "go"
     if algorithm == "bcq":
-        q = common.outputs(policy.params["critic"], policy.scaling.scale_observations(np.eye(2)[:, 1:]), policy.hyper)
+        states = policy.scaling.scale_observations(np.eye(2)[:, 1:])
+        q = common.state_values(policy.params["critic"], states, policy.hyper)
         assert_allclose(q / policy.scaling.reward_factor, [[2, 1], [0, 4]], atol=0.05)

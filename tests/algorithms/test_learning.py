@@ -70,12 +70,12 @@ def test_terminations_stop_the_bootstrap_and_time_limits_do_not(algorithm, preci
 
 
 BOLD = {
-    "bcq": {"max_perturbation": 1.0},
+    "bcq": {"max_perturbation": 1.0, "balanced": False},
     "cql": {"penalty_weight": 1.0, "temperature_rate": 5e-3},
     "rc_cql": {"penalty_weight": 1.0, "temperature_rate": 5e-3},
     "td3_bc": {"value_weight": 25.0},
     "iql": {"inverse_temperature": 10.0},
-    "rebrac": {},
+    "rebrac": {"balanced": False},
     "ddpg": {},
     "dqn": {},
 }
@@ -86,6 +86,13 @@ def test_finds_the_best_action_in_random_data(algorithm):
     config = quick_config(algorithm)
     config.agent.update(BOLD[algorithm])
     assert_allclose(learned_actions(config, target_arrays(4000)), [22, 50, 78], atol=8)
+
+
+@pytest.mark.parametrize("algorithm", ["bcq", "cql", "rebrac"])
+def test_the_balanced_loss_moves_from_the_datas_mean_towards_the_best_action(algorithm):
+    config = quick_config(algorithm, **({"agent__penalty_weight": 0.2} if algorithm == "cql" else {}))
+    low, middle, high = learned_actions(config, target_arrays(4000))
+    assert 17 < low < 40 and 45 < middle < 55 and 60 < high < 83
 
 
 @pytest.mark.parametrize("algorithm", ["bc", "vae_bc"])

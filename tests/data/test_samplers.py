@@ -137,6 +137,15 @@ def test_rows_are_linked_and_averaged_in_any_order():
     assert_allclose(logged.episode_scores(), [1.5, 1.5, 7, 1.5, 1.5, 4])
 
 
+@pytest.mark.parametrize("options", [{"name": "quality"}, {"name": "cluster", "lift": "valuable", "power": 0.25}])
+def test_weights_by_value_do_not_depend_on_the_units(options):
+    arrays, _ = runners(0.1, episodes=100)
+    converted = {name: arrays[name] * [1000, 0.01] + [273, 0] for name in arrays if "observations" in name}
+    converted = arrays | converted | {"rewards": 1e5 * arrays["rewards"]}
+    first, second = (sampling_weights(load_dataset(own), **options) for own in (arrays, converted))
+    assert np.abs(first - second).sum() < 0.05
+
+
 def test_a_good_group_is_singled_out_but_a_lucky_few_are_not():
     two_groups = np.repeat([0, 1], [100, 9_900])
     good, poor = quality.group_weights(two_groups, two_groups.astype(float), 2)

@@ -25,6 +25,7 @@ def rewritten(result, folder, env, returns, **changes):
     """A copy of the run, as if it had got these last returns in `env` and had not yet finished."""
     shutil.copytree(result.workdir, folder, ignore=shutil.ignore_patterns("summary.json", "checkpoints"))
     record = json.loads((folder / "config.json").read_text()) | changes
+    record["given"] += changes
     for member in record["about"]["members"]:
         member["env"]["id"] = env
     (folder / "config.json").write_text(json.dumps(record))

@@ -22,6 +22,7 @@ def run(folder, steps=60, callback=None, eval_every=20, **changes):
     config = small_config(
         "cql", env="Target-v0", steps=steps, eval_every=eval_every, log_every=5, num_seeds=2, **changes
     )
+    config.agent.update(hidden_sizes=(8,), critic_layer_norm=False)  # each of many child processes traces it anew
     return train(config, target_arrays(), folder, callback)
 
 

@@ -76,7 +76,9 @@ def test_a_change_of_units_changes_nothing(algorithm, tmp_path):
     converted = arrays | {name: arrays[name] * [1000, 0.01] + [273, 0] for name in arrays if "observations" in name}
     converted |= {"actions": arrays["actions"] / 100 - 3, "rewards": arrays["rewards"] * 1e5}
     first, second = (
-        train(small_config(algorithm), data, tmp_path / name) for name, data in (("a", arrays), ("b", converted))
+        # Rounding moves a few rows between value clusters, so test_samplers.py checks those more loosely.
+        train(small_config(algorithm, sampler__lift="all"), data, tmp_path / name)
+        for name, data in (("a", arrays), ("b", converted))
     )
     assert first.returns == []
     actions = first.policy()(arrays["observations"][:20]) / 100 - 3
