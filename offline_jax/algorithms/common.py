@@ -19,8 +19,8 @@ Params = Any
 Metrics = dict[str, Array]
 
 LAST_RATE_SHARE = 0.03  # not 0, so that a run that is extended still learns
-# Q may pass the possible values by this share of their range, or by this many times the rewards' range.
-ROOM_SHARE, ROOM_REWARDS = 0.25, 25.0
+# Q may pass the possible values by a share of their range, by so many steps' rewards, or by a new network's output.
+ROOM_SHARE, ROOM_REWARDS, ROOM_OUTPUT = 0.25, 25.0, 10.0
 CRITIC_METRICS = ("q", "target", "td_error")
 # Metrics that carry the reward's unit, and to which power. The loop reports them in the user's.
 REWARD_POWERS = {"q": 1, "target": 1, "gap": 1, "advantage": 1, "td_error": 2}
@@ -83,7 +83,7 @@ class Hyper(struct.PyTreeNode):
         """Tells whether `q` is among the possible values, with room for a new critic's noise and for penalties."""
         low, high = self.possible_values()
         room = jnp.maximum(ROOM_SHARE * (high - low), ROOM_REWARDS * (self.highest_reward - self.lowest_reward))
-        room = jnp.maximum(room, ROOM_REWARDS * self.critic_scale**0.5)
+        room = jnp.maximum(room, ROOM_OUTPUT * self.critic_scale)
         return (low - room <= q) & (q <= high + room)
 
 

@@ -24,7 +24,7 @@ SAMPLER = "uniform"
 METRICS = (*common.CRITIC_METRICS, "gap", "entropy", "temperature", "weight")
 NEEDS = ()
 LOG_MULTIPLIER_LIMIT = math.log(1e6)
-SPREAD_WEIGHT = 0.1  # of the policy's standard deviation in the balanced loss; the mean needs the network more
+DEVIATION_WEIGHT = 0.1  # of the policy's standard deviation in the balanced loss; the mean needs the network more
 UNBALANCED = ("balanced",)  # a user who gives a setting of the paper's actor loss means that loss
 
 
@@ -172,9 +172,8 @@ def balanced_actor_loss(
 
     likelihood = policy._replace(mean=jax.lax.stop_gradient(policy.mean)).log_density(batch.actions)
     error_size = jax.lax.stop_gradient(balance.root_mean_square(mean - batch.actions))
-    return jnp.mean(rows.loss * (losses / error_size - SPREAD_WEIGHT * likelihood)), -jnp.mean(
-        rows.loss * log_densities
-    )
+    losses = losses / error_size - DEVIATION_WEIGHT * likelihood
+    return jnp.mean(rows.loss * losses), -jnp.mean(rows.loss * log_densities)
 
 
 def dual_loss(log_multiplier: Array, slack: Array) -> tuple[Array, None]:
