@@ -60,7 +60,7 @@ class OutsideData(NamedTuple):
 
     def path(self, data: Data) -> Path:
         if data.family == DMSD:
-            return self.folder / "benchmarks/neorl2/DMSD.npz"
+            return self.made / "DMSD.hdf5"
         if data.family == D4RL:
             return self.folder / f"benchmarks/d4rl-10k/{data.task}-{data.kind}.npz"
         return self.made / f"{data.task}-{data.family.replace('%', '').replace(' ', '-')}.hdf5"
@@ -70,7 +70,7 @@ class OutsideData(NamedTuple):
         if data.family == DMSD:
             sys.path.append(str(self.folder / "simulators"))
             importlib.import_module("outside_envs")
-        if data.family in (DMSD, D4RL):
+        if data.family == D4RL:
             return
         with filelock.FileLock(f"{self.path(data)}.lock"):
             if not self.path(data).exists():
@@ -84,13 +84,17 @@ class OutsideData(NamedTuple):
                 [sys.executable, self.folder / "bin/make-dataset", data.task, *recipe, "-o", path], check=True
             )
             return
+        with h5py.File(path, "w") as target:
+            target.update(self._derived_columns(data))
+
+    def _derived_columns(self, data: Data) -> dict[str, np.ndarray]:
+        if data.family == DMSD:  # its `done` marks terminations, which the reader would not assume
+            with np.load(self.folder / "benchmarks/neorl2/DMSD.npz") as file:
+                return {"terminated" if name == "done" else name: file[name] for name in file}
         self.prepare(whole := data._replace(family="90% random"))
         with h5py.File(self.path(whole)) as source:
             columns = {name: source[name][()] for name in source if name != "infos"}
-        with h5py.File(path, "w") as target:
-            target.update(
-                shuffled(columns) if data.family == SHUFFLED else in_pieces(columns, data.family == WITH_GAPS)
-            )
+        return shuffled(columns) if data.family == SHUFFLED else in_pieces(columns, data.family == WITH_GAPS)
 
 
 def shuffled(columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
