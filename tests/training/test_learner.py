@@ -54,7 +54,8 @@ def test_64_members_share_the_data(style, copies, monkeypatch):
     monkeypatch.setattr(backend, "style", lambda: style)
     learner = make_learner(small_config("cql", num_seeds=64), target_arrays(4321))
     held = [array for array in jax.live_arrays() if 4321 in array.shape]
-    assert sum(array.nbytes for array in held) == copies * sum(column.nbytes for column in learner.buffer.columns[:5])
+    columns = [*learner.buffer.columns[:5], learner.buffer.lookahead.rows_ahead]
+    assert sum(array.nbytes for array in held) == copies * sum(column.nbytes for column in columns)
 
 
 def test_device_memory_stays_flat():
